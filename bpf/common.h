@@ -47,6 +47,12 @@ struct {
     __type(value, __u64);
 } last_frees __weak SEC(".maps");
 
+/* What is kept for each thread is found by its id's low bits, and checked before it is used. */
+#define THREAD_SLOTS 4096
+
+
+
+extern struct known_thread known_threads[THREAD_SLOTS];
 extern struct counters counters;
 extern __u32 recording;
 extern __u64 lost_events;

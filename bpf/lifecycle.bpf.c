@@ -5,6 +5,7 @@
  */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
+struct known_thread known_threads[THREAD_SLOTS];
 struct counters counters;
 __u32 recording;
 __u64 lost_events;

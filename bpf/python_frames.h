@@ -12,6 +12,55 @@
 
 #include "python_walk.h"
 
+/* A thread that runs no Python is looked for again after this long, or when there is a new one. */
+#define ABSENCE_NS 1000000000ULL
+
+__weak __noinline int search_python_threads(struct python_walk *walk,
+                                            const struct python_layout *layout, __u64 pointer)
+{
+    for (int i = 0; walk && layout && walk->frame && i < THREADS_IN_A_CHUNK; i++) {
+        if (is_python_thread(walk, layout, walk->frame, pointer))
+            return 1;
+        walk->frame = walk_word(walk, walk->frame + layout->thread_next);
+    }
+    return 0;
+}
+
+/* A state that was freed keeps its id, but the list no longer leads to it. */
+static __always_inline bool is_listed(const struct python_walk *walk,
+                                      const struct python_layout *layout, __u64 thread, __u64 first)
+{
+    return thread == first || walk_word(walk, walk_word(walk, thread + layout->thread_previous) +
+                                                  layout->thread_next) == thread;
+}
+
+/* The main thread is the last of the list, so each thread's answer is kept. */
+__weak __noinline __u64 find_python_thread(struct python_walk *walk,
+                                           const struct python_layout *layout, __u64 pointer)
+{
+    struct known_thread *known = &known_threads[(__u32)bpf_get_current_pid_tgid() % THREAD_SLOTS];
+
+    if (!walk || !layout)
+        return 0;
+
+    __u64 first = first_python_thread(walk, layout);
+    __u64 thread = known->state;
+    if (thread && is_python_thread(walk, layout, thread, pointer) &&
+        is_listed(walk, layout, thread, first))
+        return thread;
+    if (!thread && known->pointer == pointer && known->first == first &&
+        bpf_ktime_get_ns() < known->searched_at + ABSENCE_NS)
+        return is_python_thread(walk, layout, first, pointer) ? first : 0;
+
+    thread = 0;
+    walk->frame = first;
+    for (int done = 0; !thread && walk->frame && done < MAX_PYTHON_THREADS;
+         done += THREADS_IN_A_CHUNK)
+        thread = search_python_threads(walk, layout, pointer) ? walk->frame : 0;
+    *known = (struct known_thread){thread, pointer, first, bpf_ktime_get_ns()};
+    return thread;
+}
+
 static __always_inline bool runs_python(struct task_struct *task, __u32 pid)
 {
     const struct python_layout *layout = bpf_map_lookup_elem(&pythons, &pid);
@@ -21,13 +70,14 @@ static __always_inline bool runs_python(struct task_struct *task, __u32 pid)
 }
 
 static __always_inline void copy_python_stack(struct python_stack *stack, struct task_struct *task,
-                                              __u32 pid, bool wants_addresses)
+                                              __u32 pid, bool wants_addresses, const int limit)
 {
     const struct python_layout *layout = bpf_map_lookup_elem(&pythons, &pid);
     struct python_walk walk = {.wants_addresses = wants_addresses};
 
     stack->depth = 0;
+    stack->is_cut = false;
     if (layout)
         walk_python_stack(stack, &walk, layout,
-                          find_python_thread(&walk, layout, thread_pointer(task)));
+                          find_python_thread(&walk, layout, thread_pointer(task)), limit);
 }

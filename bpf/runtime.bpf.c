@@ -11,6 +11,7 @@
  */
 #define HANDLER static __noinline void
 
+#define MAX_IDLE_THUNKS 64
 #define JIT_UNREGISTER 2
 #define HITS_PER_BELL 256 /* about a millisecond of the job's time, for the governor to look at */
 
@@ -25,7 +26,7 @@ struct {
  * buffer for each CPU. */
 union scratch {
     struct annotation_buffer annotation;
-    struct compile_event compile;
+    __u64 dispatch[SIZE_WITH_FRAMES(struct dispatch_event, callers, USUAL_PYTHON_FRAMES) / 8];
 };
 
 struct {
@@ -80,6 +81,20 @@ static __always_inline __u64 find_module(struct attachment *live, __u64 thunks)
     return 0;
 }
 
+/* An executor begins with a vector of its thunks. */
+static __always_inline bool has_only_copies(__u64 executor, const struct runtime_layout *layout)
+{
+    __u64 ends[2];
+
+    if (bpf_probe_read_user(ends, sizeof(ends), (void *)executor) ||
+        ends[1] - ends[0] > 8ULL * MAX_IDLE_THUNKS)
+        return false;
+    for (__u64 i = 0; i < MAX_IDLE_THUNKS && ends[0] + 8 * i < ends[1]; i++)
+        if (read_u64(read_u64(ends[0] + 8 * i)) != layout->copy_vtable)
+            return false;
+    return true;
+}
+
 /* At a call of ThunkExecutor::Execute(params). Returns the size of the module's name. */
 static __always_inline __u64 read_execution(struct pt_regs *ctx, struct probe_event *event,
                                             struct attachment *live)
@@ -89,6 +104,7 @@ static __always_inline __u64 read_execution(struct pt_regs *ctx, struct probe_ev
     __u64 module = find_module(live, RETURNING_ARG1(ctx));
 
     event->module = module;
+    event->only_copies = has_only_copies(RETURNING_ARG1(ctx), layout);
     event->key = read_u32(collective);
     event->device = read_u32(collective + 8);
     return module ? read_name(event, module + layout->module_name, layout) : 0;
@@ -178,50 +194,81 @@ static __always_inline void fill_probe(struct probe_event *event, struct pt_regs
     fill_header(&event->header, EVENT_PROBE, live->pid, thread_id(bpf_get_current_task_btf()));
 }
 
-HANDLER submit_dispatch(struct pt_regs *ctx, const struct attachment *live)
+/* For an event that is rare enough to take room for the deepest stack. */
+static __always_inline void *reserve(const __u64 size)
 {
-    union probe_cookie cookie = cookie_of(ctx);
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct dispatch_event *event = (void *)get_scratch(task);
+    void *event = recording ? bpf_ringbuf_reserve(&events, size, 0) : NULL;
+
+    if (recording && !event)
+        __sync_fetch_and_add(&lost_events, 1);
+    return event;
+}
+
+static __always_inline void fill_dispatch(struct dispatch_event *event, struct pt_regs *ctx,
+                                          const struct attachment *live)
+{
     __u64 name_size = 0;
 
-    if (!event)
-        return;
     __builtin_memset(&event->probe, 0, offsetof(struct probe_event, name));
     if (live->layout.function_name)
         name_size = read_name(&event->probe, PT_REGS_PARM1(ctx) + live->layout.function_name,
                               &live->layout);
-    copy_python_stack(&event->callers, task, live->pid, false);
-    fill_probe(&event->probe, ctx, cookie, live, name_size);
+    fill_probe(&event->probe, ctx, cookie_of(ctx), live, name_size);
+}
+
+HANDLER submit_deep_dispatch(struct pt_regs *ctx, const struct attachment *live)
+{
+    struct dispatch_event *event = reserve(sizeof(*event));
+
+    if (!event)
+        return;
+    copy_python_stack(&event->callers, bpf_get_current_task_btf(), live->pid, false,
+                      MAX_PYTHON_FRAMES);
+    fill_dispatch(event, ctx, live);
+    bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+}
+
+/* Returns false, and sends nothing, if the stack is deeper than usual. */
+static __noinline bool submit_dispatch(struct pt_regs *ctx, const struct attachment *live)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct dispatch_event *event = (void *)get_scratch(task);
+
+    if (!event)
+        return true;
+    copy_python_stack(&event->callers, task, live->pid, false, USUAL_PYTHON_FRAMES);
+    if (event->callers.is_cut)
+        return false;
+    fill_dispatch(event, ctx, live);
 
     __u64 depth = event->callers.depth;
-    if (depth <= MAX_PYTHON_FRAMES)
-        submit(event, offsetof(struct dispatch_event, callers.frames) +
-                          depth * sizeof(struct python_frame));
+    if (depth <= USUAL_PYTHON_FRAMES)
+        submit(event, SIZE_WITH_FRAMES(struct dispatch_event, callers, depth));
+    return true;
 }
 
 HANDLER submit_compile(struct pt_regs *ctx, const struct attachment *live)
 {
-    union probe_cookie cookie = cookie_of(ctx);
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct compile_event *event = (void *)get_scratch(task);
     const struct python_layout *layout = bpf_map_lookup_elem(&pythons, &live->pid);
+    struct compile_event *event = reserve(sizeof(*event));
 
     if (!event)
         return;
-    __builtin_memset(&event->call.probe, 0, offsetof(struct probe_event, name));
-    copy_python_stack(&event->call.callers, task, live->pid, true);
+
+    __builtin_memset(&event->probe, 0, offsetof(struct probe_event, name));
+    copy_python_stack(&event->callers, bpf_get_current_task_btf(), live->pid, true,
+                      MAX_PYTHON_FRAMES);
     for (int i = 0; layout && i < COMPILE_FRAMES; i++)
         bpf_probe_read_user(event->locals[i], sizeof(event->locals[i]),
-                            (void *)(event->call.callers.frames[i].anchor + layout->frame_locals));
-    fill_probe(&event->call.probe, ctx, cookie, live, 0);
-    submit(event, sizeof(*event));
+                            (void *)(event->callers.frames[i].anchor + layout->frame_locals));
+    fill_probe(&event->probe, ctx, cookie_of(ctx), live, 0);
+    bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
 }
 
 /* At ThreadPoolTempl::ScheduleWithHint(function). The stack tells which op the task is for. */
 HANDLER submit_task(struct pt_regs *ctx, const struct attachment *live)
 {
-    struct stack_event *event = copy_stack(bpf_get_current_task_btf(), EVENT_TASK);
+    struct stack_event *event = copy_stack(bpf_get_current_task_btf(), EVENT_TASK, 0);
 
     if (!event) {
         __sync_fetch_and_add(&counters.skipped_tasks, 1);
@@ -250,6 +297,7 @@ HANDLER submit_probe(struct pt_regs *ctx, struct attachment *live)
     case ACTION_MODULE_FREE:
         event.key = (__u32)PT_REGS_PARM2(ctx);
         note_free(live->pid);
+        ring_bell();
         break;
     case ACTION_JIT_CHANGE: /* the descriptor has the action at 4, and the entry at 8 */
         if (read_u32(layout->jit_descriptor + 4) == JIT_UNREGISTER) {
@@ -304,10 +352,11 @@ int on_probe(struct pt_regs *ctx)
         return 0;
 
     __u64 began = bpf_ktime_get_ns();
+    bool is_deep = false;
     if (cookie.action == ACTION_ANNOTATION_INIT || cookie.action == ACTION_ANNOTATION_METADATA)
         submit_annotation(ctx, cookie.action, live);
     else if (cookie.action == ACTION_DISPATCH)
-        submit_dispatch(ctx, live);
+        is_deep = !submit_dispatch(ctx, live);
     else if (cookie.action == ACTION_COMPILE)
         submit_compile(ctx, live);
     else if (cookie.action == ACTION_SCHEDULE_TASK)
@@ -317,8 +366,12 @@ int on_probe(struct pt_regs *ctx)
     else
         submit_probe(ctx, live);
 
+    if (is_deep)
+        submit_deep_dispatch(ctx, live);
+
     /* A hit that took longer than this was preempted, which is not its cost. */
+    __u64 longest = is_deep ? 500000 : 50000;
     __u64 spent = bpf_ktime_get_ns() - began;
-    __sync_fetch_and_add(&live->spent_ns, spent < 50000 ? spent : 50000);
+    __sync_fetch_and_add(&live->spent_ns, spent < longest ? spent : longest);
     return 0;
 }

@@ -1,10 +1,9 @@
-/* Context switches and wake-ups that involve a target. No other task is ever identified. */
+/* Context switches and wake-ups that involve a target. They identify no other task. */
 #include "waits.h"
 
 /* A thread's stack is copied at most this often as it leaves its CPU, after a burst. */
 #define STACK_INTERVAL_NS 5000000ULL
 #define STACK_BURST 200
-#define THREAD_SLOTS 4096
 
 /* By a thread id's low bits: the time up to which it has used its allowance. */
 __u64 stacks_paid_until[THREAD_SLOTS];
@@ -74,11 +73,10 @@ static __always_inline void submit_wait(struct task_struct *task, __u32 tid, __u
     if (!runs_python(task, pid))
         return;
 
-    struct stack_event *event = copy_stack(task, EVENT_WAIT);
+    struct stack_event *event = copy_stacks(task, EVENT_WAIT, pid);
     if (!event)
         return;
     event->wait = describe_wait(task, state);
-    copy_python_stack(&event->python, task, pid, false);
     submit_stack(event, EVENT_WAIT, pid);
     __sync_fetch_and_add(&counters.wait_stacks, 1);
 }

@@ -1,7 +1,7 @@
 /* Copying a thread's registers and native stack into the ring, for the recorder to unwind. */
 #pragma once
 
-#include "user_memory.h"
+#include "python_frames.h"
 
 #define PIECE_SIZE 1024ULL
 #define MAX_TASK_STACK (64 << 10)
@@ -56,10 +56,9 @@ static __always_inline struct stack_event *copy_up_to(__u64 bottom, __u64 size, 
  * the events whose loss would cut spans. Tasks come in bursts, so they leave another quarter to
  * samples. */
 static __always_inline struct stack_event *copy_stack(struct task_struct *task,
-                                                      const enum event_type type)
+                                                      const enum event_type type, const int frames)
 {
-    const __u64 offset = type == EVENT_TASK ? offsetof(struct stack_event, python.frames)
-                                            : sizeof(struct stack_event);
+    const __u64 offset = SIZE_WITH_FRAMES(struct stack_event, python, frames);
     __u64 claimed = PT_REGS_SP(user_registers(task));
     __u64 top = stack_top(task, claimed);
     __u64 pointer = real_stack_pointer(claimed, top);
@@ -71,9 +70,9 @@ static __always_inline struct stack_event *copy_stack(struct task_struct *task,
         bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA) >
             bpf_ringbuf_query(&events, BPF_RB_RING_SIZE) / 4 * (type == EVENT_TASK ? 2 : 3))
         return NULL;
-    if (size <= 8 << 10)
+    if (size <= 8 << 10 && frames <= USUAL_PYTHON_FRAMES)
         event = copy_up_to(bottom, size, offset, 8 << 10);
-    else if (size <= 24 << 10)
+    else if (size <= 24 << 10 && frames <= USUAL_PYTHON_FRAMES)
         event = copy_up_to(bottom, size, offset, 24 << 10);
     else if (size <= MAX_TASK_STACK || type == EVENT_TASK)
         event = copy_up_to(bottom, size, offset, MAX_TASK_STACK);
@@ -88,6 +87,26 @@ static __always_inline struct stack_event *copy_stack(struct task_struct *task,
     event->lost_before = counters.lost_samples + counters.skipped_tasks;
     event->kernel_depth = 0;
     event->python.depth = 0;
+    event->python.is_cut = false;
+    return event;
+}
+
+/* The same with its Python frames, in a bigger reservation if they need one. */
+static __always_inline struct stack_event *copy_stacks(struct task_struct *task,
+                                                       const enum event_type type, __u32 pid)
+{
+    struct stack_event *event = copy_stack(task, type, USUAL_PYTHON_FRAMES);
+
+    if (!event)
+        return NULL;
+    copy_python_stack(&event->python, task, pid, false, USUAL_PYTHON_FRAMES);
+    if (!event->python.is_cut)
+        return event;
+
+    bpf_ringbuf_discard(event, BPF_RB_NO_WAKEUP);
+    event = copy_stack(task, type, MAX_PYTHON_FRAMES);
+    if (event)
+        copy_python_stack(&event->python, task, pid, false, MAX_PYTHON_FRAMES);
     return event;
 }
 

@@ -1,8 +1,14 @@
 /* Why a thread is off its CPU. */
 #pragma once
 
-#include "python_frames.h"
 #include "stack_copy.h"
+
+/* By a cgroup's freezer: version 2's, or version 1's since Linux 6.1 or before it. */
+static __always_inline bool is_frozen(struct task_struct *task)
+{
+    return (bpf_core_field_exists(task->frozen) && BPF_CORE_READ_BITFIELD_PROBED(task, frozen)) ||
+           task->__state & TASK_FROZEN || task->flags & PF_FROZEN;
+}
 
 /* Follows the kernel's task_state_index(). The tracepoint passes the state only since 5.18. */
 static __always_inline __u32 leaving_state(struct task_struct *task, bool preempted)
@@ -11,6 +17,8 @@ static __always_inline __u32 leaving_state(struct task_struct *task, bool preemp
 
     if (preempted)
         return STATE_PREEMPTED;
+    if (state && is_frozen(task))
+        return STATE_STOPPED;
     if ((state & TASK_NOLOAD) && (state & TASK_UNINTERRUPTIBLE))
         return STATE_IDLE;
     state = (state | task->exit_state) & TASK_REPORT;

@@ -60,7 +60,8 @@ struct timeline *export_capture(struct capture_reader *reader, unsigned formats,
     }
     sinks[count] = also;
 
-    g_autoptr(Timeline) timeline = ok ? timeline_replay(reader, sinks, error) : NULL;
+    g_autoptr(Timeline) timeline =
+        ok ? timeline_replay(reader, options->replay, sinks, error) : NULL;
     ok = timeline;
     for (size_t i = 0; i < count; i++)
         ok &= exporters[i]->finish(exporters[i], timeline, ok ? error : NULL);

@@ -25,8 +25,9 @@ struct export_merge {
 
 struct export_options {
     const struct outdir *dir;
-    uint64_t session_events;    /* an XSpace is split into sessions of at most this many */
-    struct export_merge *merge; /* or NULL */
+    uint64_t session_events;             /* an XSpace is split into sessions of at most this many */
+    struct export_merge *merge;          /* or NULL */
+    const struct replay_options *replay; /* or NULL */
 };
 
 struct exporter {

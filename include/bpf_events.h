@@ -59,6 +59,7 @@ union probe_cookie {
 struct runtime_layout {
     __u64 executable_vtable; /* the address that an xla::cpu::CpuExecutable starts with */
     __u64 module_vtable;     /* the same for an xla::HloModule */
+    __u64 copy_vtable;       /* and for an xla::cpu::CopyThunk */
     __u64 jit_descriptor;
     __u16 libcxx_strings;    /* std::string is libc++'s and not libstdc++'s */
     __u16 function_name;     /* std::string in the Python object of a jitted function */
@@ -86,6 +87,7 @@ struct runtime_layout {
 struct python_layout {
     __u64 interpreters; /* the address of the pointer to the first */
     __u32 interpreter_threads;
+    __u16 thread_previous;
     __u16 thread_next;
     __u16 thread_id;
     __u16 thread_frame; /* before 3.13 it points to a _PyCFrame, which points to the frame */
@@ -121,13 +123,42 @@ struct python_frame {
     __u32 position; /* of the instruction, from the start of the code object */
 };
 
-#define MAX_PYTHON_FRAMES 128
+#define THREADS_IN_A_CHUNK 128
+#define MAX_PYTHON_THREADS (64 * THREADS_IN_A_CHUNK)
+
+/* The result of the last search for one thread's Python state. */
+struct known_thread {
+    __u64 state; /* its PyThreadState, or 0 if it had none */
+    __u64 pointer;
+    __u64 first; /* of the interpreter's threads, at that search */
+    __u64 searched_at;
+};
+
+/* An event has room for the usual number of frames, unless its stack turns out to be deeper. */
+#define PYTHON_CHUNK_FRAMES 64
+#define USUAL_PYTHON_FRAMES (2 * PYTHON_CHUNK_FRAMES)
+#define MAX_PYTHON_FRAMES (20 * PYTHON_CHUNK_FRAMES)
 
 /* The innermost first. */
 struct python_stack {
-    __u64 depth;
+    __u32 depth;
+    __u32 is_cut; /* its outer frames are missing */
+    __u64 thread; /* the PyThreadState */
     struct python_frame frames[MAX_PYTHON_FRAMES];
 };
+
+/* The size of an event that ends in a python_stack of that many frames. */
+#define SIZE_WITH_FRAMES(type, member, count)                                                      \
+    (__builtin_offsetof(type, member.frames) + (count) * sizeof(struct python_frame))
+
+/* Time on the targets' CPUs of a process that is not one. */
+struct neighbour {
+    __u64 cpu_ns;
+    __u32 pid;
+    char name[16];
+};
+
+#define MAX_NEIGHBOURS 256
 
 /* Totals since the start. */
 struct counters {
@@ -189,6 +220,7 @@ struct probe_event {
     __u8 group;
     __u8 name_cut;
     __u8 label;
+    __u8 only_copies; /* the execution has no op, or a few that are all copies */
     char name[MAX_NAME_SIZE];
 };
 
@@ -201,9 +233,11 @@ struct dispatch_event {
 #define COMPILE_FRAMES 16
 #define COMPILE_LOCALS 3
 
+/* Sent without the unused frames. */
 struct compile_event {
-    struct dispatch_event call;
+    struct probe_event probe;
     __u64 locals[COMPILE_FRAMES][COMPILE_LOCALS]; /* of the innermost frames */
+    struct python_stack callers;
 };
 
 /* XLA's ops are "thunks". One that is asynchronous returns a value that is not ready yet. */
@@ -250,7 +284,7 @@ struct thread_snapshot {
     __u64 kernel[MAX_KERNEL_FRAMES];
 };
 
-/* At `stack_offset` lies the user stack from `stack_address` up, in a task's event over the unused
+/* At `stack_offset` lies the user stack from `stack_address` up, over the unused
  * Python frames. Parts that could not be read are zeros. */
 struct stack_event {
     struct event_header header;

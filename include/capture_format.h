@@ -44,8 +44,9 @@ enum record_type {
     RECORD_RUN_FAILED = 17, /* the run with this key ended in an error */
     RECORD_FRAME = 18,      /* strings: the function, and its file or library */
     RECORD_STACK = 19,
-    RECORD_OP =
-        20, /* strings: op_name, source file, module, instruction, the module's root scope */
+    /* strings: op_name, source file, module, instruction, the module's root scope, its shape, and
+     * its operands' shapes split by ';' */
+    RECORD_OP = 20,
     RECORD_OP_MEMBER = 21, /* of the latest op; strings: op_name, source file */
     RECORD_SAMPLE = 22,
     RECORD_OP_RUN = 23,       /* its time is the run's end */
@@ -64,6 +65,9 @@ enum record_type {
     RECORD_TICK = 34, /* only its time counts */
     RECORD_WAIT = 35, /* follows the switch that began it, unless it is a snapshot */
     RECORD_RESIDENT = 36,
+    RECORD_LAUNCHES = 37,  /* since the last reading; strings: the modules that share the counter */
+    RECORD_READING = 38,   /* of XLA's launch counters; it follows what it found */
+    RECORD_NEIGHBOUR = 39, /* strings: its name */
 };
 
 enum frame_kind {
@@ -112,6 +116,9 @@ enum wait_reason {
     WAIT_REASON_COUNT,
 };
 
+/* The name of the Python frame that stands for those that a stack had no room for. */
+#define CUT_FRAME "(outer frames cut)"
+
 /* The keyword, once or more, of a compilation's argument types. Spaces split them. */
 #define COMPILE_ARGUMENTS "arguments"
 
@@ -131,6 +138,8 @@ enum end_reason {
 
 /* The recorder stops using a stack's id before it has defined this many more. */
 #define STACK_ID_LIFE 120000
+
+#define MAX_STACK_DEPTH 2048
 
 #define RECORD_MAX_FIELDS 12
 #define RECORD_MAX_STRINGS 64
@@ -172,19 +181,38 @@ struct record {
             uint64_t pid, bytes;
         } resident;
         struct {
+            uint64_t pid, count;
+            uint64_t program;    /* as for an op, if one executable has the counter */
+            uint64_t is_partial; /* it was made or freed between two readings */
+        } launches;
+        struct {
+            uint64_t pid;
+            uint64_t is_last; /* no launch of the recording comes after it */
+        } reading;
+        struct {
+            uint64_t pid;    /* 0 if it is in another PID namespace */
+            uint64_t cpu_ns; /* on the targets' CPUs, since its last record */
+        } neighbour;
+        struct {
             uint64_t pid, group, state;
             uint64_t cost; /* at a pause: how much of the window the probes themselves took */
         } window;
         struct {
             uint64_t id, kind, line;
-        } frame; /* ids of each sort count up from 1, and come before their first use */
+            uint64_t caller; /* a frame, in the stack that an op was traced under; or 0 */
+        } frame;             /* ids of each sort count up from 1, and come before their first use */
         struct {
             uint64_t id, parent, frame;
         } stack;
         struct {
             uint64_t id, line, is_control_flow, pid;
-            uint64_t program; /* XLA's id for its module, plus 1; or 0 */
-        } op;                 /* also OP_MEMBER */
+            uint64_t program;   /* XLA's id for its module, plus 1; or 0 */
+            uint64_t traced_in; /* the innermost frame of that stack; without it, `line` counts */
+            uint64_t work;      /* an estimate, which divides the op's time among its members */
+            uint64_t bytes;
+            uint64_t is_inherited; /* its scope and line are those of its neighbours */
+            uint64_t runs_once;    /* in each execution: it is in no loop and no branch */
+        } op;                      /* also OP_MEMBER */
         struct {
             uint64_t pid, tid, cpu, period, stack;
             uint64_t

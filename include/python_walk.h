@@ -10,12 +10,16 @@
 
 #include "bpf_events.h"
 
-#define MAX_PYTHON_THREADS 256
+/* The verifier follows each turn of a loop, so long walks go by chunks. */
+struct python_chunk {
+    struct python_frame frames[PYTHON_CHUNK_FRAMES];
+};
 
 struct python_walk {
     __u64 reader; /* for WALK_READ */
-    __u64 frame;
+    __u64 frame;  /* the next, or in a search for a thread the next of those; 0 at the end */
     __u64 cframe;
+    __u64 taken;           /* frames in the present chunk */
     __u64 wants_addresses; /* each frame's own, in place of the anchors */
     __u8 bytes[PYTHON_CODE_SIZE];
 };
@@ -41,31 +45,36 @@ WALK_INLINE __u64 bytes_at(const struct python_walk *walk, __u64 offset)
     return word_at(walk, offset) >> (offset % 8 * 8);
 }
 
-/* Takes one frame, and returns whether there is another. */
-WALK_FUNCTION int step_python_frame(struct python_stack *stack, struct python_walk *walk,
+/* Takes one frame, and returns whether the chunk can take another. */
+WALK_FUNCTION int step_python_frame(struct python_chunk *chunk, struct python_walk *walk,
                                     const struct python_layout *layout)
 {
-    if (!stack || !walk || !layout || WALK_READ(walk, walk->bytes, PYTHON_FRAME_SIZE, walk->frame))
+    if (!chunk || !walk || !layout)
         return 0;
+    if (WALK_READ(walk, walk->bytes, PYTHON_FRAME_SIZE, walk->frame)) {
+        walk->frame = 0;
+        return 0;
+    }
 
     __u64 here = walk->frame;
     __u64 code = word_at(walk, layout->frame_code) & ~3ULL; /* 3.14 tags it */
     __u64 instruction = word_at(walk, layout->frame_instruction);
     bool is_entry = (__u8)bytes_at(walk, layout->frame_mark) >= layout->entry_mark;
-    __u64 depth = stack->depth;
+    __u64 taken = walk->taken;
 
-    walk->frame = word_at(walk, layout->frame_previous);
     if (is_entry && layout->entry_is_shim) {
-        depth--;
-        WALK_HIDE(depth);
-        if (depth < MAX_PYTHON_FRAMES && !stack->frames[depth].anchor)
-            stack->frames[depth].anchor = here;
+        walk->frame = word_at(walk, layout->frame_previous);
+        taken--;
+        WALK_HIDE(taken);
+        if (taken < PYTHON_CHUNK_FRAMES && !chunk->frames[taken].anchor)
+            chunk->frames[taken].anchor = here;
         return walk->frame != 0;
     }
-    if (depth >= MAX_PYTHON_FRAMES)
+    if (taken >= PYTHON_CHUNK_FRAMES)
         return 0;
 
-    struct python_frame *frame = &stack->frames[depth];
+    struct python_frame *frame = &chunk->frames[taken];
+    walk->frame = word_at(walk, layout->frame_previous);
     WALK_READ(walk, walk->bytes, PYTHON_CODE_SIZE, code);
     frame->code = code;
     frame->position = instruction - code;
@@ -75,39 +84,58 @@ WALK_FUNCTION int step_python_frame(struct python_stack *stack, struct python_wa
     frame->anchor = walk->wants_addresses ? here : is_entry ? walk->cframe : 0;
     if (is_entry)
         walk->cframe = walk_word(walk, walk->cframe + layout->cframe_previous);
-    stack->depth = depth + 1;
+    walk->taken = taken + 1;
     return walk->frame != 0;
 }
 
-/* CPython's id for a thread is pthread_self(), which is at the thread pointer or just below. */
-WALK_FUNCTION __u64 find_python_thread(const struct python_walk *walk,
-                                       const struct python_layout *layout, __u64 pointer)
+WALK_FUNCTION int walk_python_chunk(struct python_chunk *chunk, struct python_walk *walk,
+                                    const struct python_layout *layout)
 {
-    if (!walk || !layout)
+    if (!walk)
         return 0;
-
-    __u64 thread =
-        walk_word(walk, walk_word(walk, layout->interpreters) + layout->interpreter_threads);
-    for (int i = 0; thread && i < MAX_PYTHON_THREADS; i++) {
-        if (pointer - walk_word(walk, thread + layout->thread_id) <= MAX_SELF_DISTANCE)
-            return thread;
-        thread = walk_word(walk, thread + layout->thread_next);
-    }
-    return 0;
+    walk->taken = 0;
+    for (int i = 0; i <= 3 * PYTHON_CHUNK_FRAMES; i++)
+        if (!step_python_frame(chunk, walk, layout))
+            break;
+    return walk->frame != 0 && walk->taken == PYTHON_CHUNK_FRAMES;
 }
 
+/* CPython's id for a thread is pthread_self(), which is at the thread pointer or just below. */
+WALK_INLINE bool is_python_thread(const struct python_walk *walk,
+                                  const struct python_layout *layout, __u64 thread, __u64 pointer)
+{
+    return pointer - walk_word(walk, thread + layout->thread_id) <= MAX_SELF_DISTANCE;
+}
+
+/* The newest. */
+WALK_INLINE __u64 first_python_thread(const struct python_walk *walk,
+                                      const struct python_layout *layout)
+{
+    return walk_word(walk, walk_word(walk, layout->interpreters) + layout->interpreter_threads);
+}
+
+/* `stack` has room for `limit` frames, which is a whole number of chunks. */
 WALK_INLINE void walk_python_stack(struct python_stack *stack, struct python_walk *walk,
-                                   const struct python_layout *layout, __u64 thread)
+                                   const struct python_layout *layout, __u64 thread,
+                                   const int limit)
 {
     stack->depth = 0;
+    stack->is_cut = false;
+    stack->thread = thread;
     if (!thread)
         return;
+
     walk->frame = walk_word(walk, thread + layout->thread_frame);
     if (layout->has_cframe) {
         walk->cframe = walk->frame;
         walk->frame = walk_word(walk, walk->cframe + layout->cframe_frame);
     }
-    for (int i = 0; i < 2 * MAX_PYTHON_FRAMES; i++)
-        if (!step_python_frame(stack, walk, layout))
+    for (int done = 0; done < limit; done += PYTHON_CHUNK_FRAMES) {
+        int goes_on = walk_python_chunk((struct python_chunk *)&stack->frames[done], walk, layout);
+
+        stack->depth = (__u32)(done + walk->taken);
+        if (!goes_on)
             break;
+    }
+    stack->is_cut = walk->frame != 0;
 }

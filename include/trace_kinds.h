@@ -17,7 +17,9 @@ enum span_kind {
     SPAN_KIND_COUNT,
 };
 
-#define COMPILE_FROM_CACHE 1 /* as the key of a SPAN_COMPILE */
+/* Bits of the key of a SPAN_COMPILE. */
+#define COMPILE_FROM_CACHE 1
+#define COMPILE_BEGUN_BEFORE 2 /* it was under way when the probes went on */
 
 enum gpu_work_kind {
     GPU_KERNEL = 1,
@@ -85,7 +87,7 @@ static inline const char *probe_group_name(unsigned group)
 enum thread_state {
     STATE_RUNNABLE = 0,
     STATE_SLEEPING = 1,
-    STATE_STOPPED = 4,
+    STATE_STOPPED = 4, /* or frozen */
     STATE_TRACED = 8,
     STATE_DEAD = 16,
     STATE_ZOMBIE = 32,

@@ -16,6 +16,8 @@
 #define TASK_REPORT 0x7f
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_NOLOAD 0x400
+#define TASK_FROZEN 0x8000
+#define PF_FROZEN 0x10000
 #define SIGNAL_GROUP_EXIT 0x4
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -61,7 +63,9 @@ struct task_struct {
     int exit_code;
     int prio;
     int on_cpu;
+    unsigned int flags;
     unsigned in_iowait : 1;
+    unsigned frozen : 1;
     unsigned long nvcsw;
     unsigned long nivcsw;
     struct sched_entity se;

@@ -40,8 +40,8 @@ static void show(struct capture_reader *reader)
     if (timeline)
         report_summary(timeline, tally);
     for (const struct view *const *view = views; timeline && *view; view++) {
-        report_table(timeline, tally, *view);
-        report_json(timeline, tally, *view);
+        report_table(timeline, tally, *view, (struct row_limits){SIZE_MAX, SIZE_MAX});
+        report_json(timeline, tally, *view, (struct row_limits){SIZE_MAX, SIZE_MAX});
     }
     outdir_remove(scratch_folder(), "*");
 }

@@ -6,7 +6,7 @@
 static void check(const char *const *op_names, const char *place, const char *scope_list)
 {
     struct programs *programs = programs_new();
-    struct catalog *catalog = catalog_new(programs);
+    struct catalog *catalog = catalog_new(programs, NULL);
 
     for (size_t i = 0; op_names[i]; i++)
         catalog_take(catalog, &(struct record){i ? RECORD_OP_MEMBER : RECORD_OP, .op = {1},

@@ -94,7 +94,8 @@ static struct timeline *replay(const struct record *records, size_t count, const
     capture_writer_close(writer);
 
     g_autoptr(CaptureReader) reader = read_capture(fd, NULL);
-    struct timeline *timeline = timeline_replay(reader, (struct sink *[]){&log.sink, NULL}, NULL);
+    struct timeline *timeline =
+        timeline_replay(reader, NULL, (struct sink *[]){&log.sink, NULL}, NULL);
     if (expected)
         assert_string_equal(text->str, expected);
     return timeline;

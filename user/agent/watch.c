@@ -23,6 +23,8 @@
 struct module_use {
     uint64_t weight;    /* its time in executions and launches */
     uint64_t in_window; /* launches */
+    uint64_t uncounted; /* launches that were probed since XLA's counter last moved */
+    bool has_counter;
     char label[];
 };
 
@@ -133,6 +135,25 @@ static void on_launch(struct sink *sink, const struct launch *launch)
     watched->has_launched = true;
     metrics_module(watched->job, use->label, use->weight += LAUNCH_WEIGHT_NS)->launches++;
     use->in_window++;
+    use->uncounted++;
+}
+
+static void on_counted(struct sink *sink, const struct counted_launches *counted)
+{
+    struct watched *watched = find_watched(sink, counted->process);
+
+    if (!watched || counted->module_count > 1)
+        return;
+
+    struct module_use *use = use_module(watched, counted->modules[0]);
+    uint64_t probed = MIN(use->uncounted, counted->count);
+    use->has_counter = true;
+    use->uncounted -= probed;
+    if (counted->had_gap && counted->count > probed)
+        metrics_module(watched->job, use->label, use->weight)->unprobed_launches +=
+            (double)(counted->count - probed);
+    else if (!counted->had_gap)
+        use->uncounted = 0;
 }
 
 static void on_weight(struct sink *sink, const struct window_weight *weight)
@@ -145,7 +166,7 @@ static void on_weight(struct sink *sink, const struct window_weight *weight)
         return;
     g_hash_table_iter_init(&iterator, watched->modules);
     while (g_hash_table_iter_next(&iterator, NULL, (void **)&use)) {
-        if (use->in_window > 0)
+        if (use->in_window > 0 && !use->has_counter)
             metrics_module(watched->job, use->label, use->weight)->unprobed_launches +=
                 (double)use->in_window * weight->extra;
         use->in_window = 0;
@@ -263,7 +284,8 @@ static bool is_needed(const struct record *record)
                ? record->type != RECORD_SWITCH && record->type != RECORD_WAKING &&
                      record->type != RECORD_NOTICE
                : record->type == RECORD_IDENTITY || record->type == RECORD_COST ||
-                     record->type == RECORD_GPU_LOSS;
+                     record->type == RECORD_GPU_LOSS || record->type == RECORD_LAUNCHES ||
+                     record->type == RECORD_READING;
 }
 
 static void write_record(struct record_output *output, const struct record *record)
@@ -306,6 +328,7 @@ struct watch *watch_new(void)
     watch->output = (struct record_output){write_record, flush};
     watch->sink = (struct sink){.process = on_process,
                                 .launch = on_launch,
+                                .counted = on_counted,
                                 .weight = on_weight,
                                 .span = on_span,
                                 .step = on_step};

@@ -58,10 +58,14 @@ static bool is_hidden(const struct table *table, size_t column)
 
 void table_print(const struct table *table, FILE *out)
 {
+    size_t shown = table->columns;
+
+    while (shown > 1 && is_hidden(table, shown - 1))
+        shown--;
     for (size_t i = 0; i < table->cells->len; i++) {
         const char *cell = table->cells->pdata[i];
         size_t column = i % table->columns;
-        gboolean last = column + 1 == table->columns;
+        gboolean last = column + 1 == shown;
         int padding = (int)(table->widths[column] - text_width(cell));
 
         if (is_hidden(table, column))

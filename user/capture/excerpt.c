@@ -56,6 +56,7 @@ static bool censor(const struct excerpt *excerpt, struct record *record)
     case RECORD_TICK:
         return true;
     case RECORD_NOTICE: /* these name processes and modules */
+    case RECORD_NEIGHBOUR:
         return false;
     case RECORD_SWITCH:
     case RECORD_WAKING:

@@ -3,7 +3,6 @@
 #include <glib.h>
 
 #define STACK_SLOTS STACK_ID_LIFE
-#define MAX_DEPTH 1024
 #define WORN_BYTES (32U << 20)
 #define WORN_ID (UINT32_MAX / 2)
 
@@ -132,35 +131,65 @@ static uint32_t assign_id(const struct glossary *glossary, struct written *writt
     return written->id;
 }
 
-static uint64_t use_entry(struct glossary *glossary, GHashTable *table, uint64_t id, uint32_t *last)
+static void write_definition(struct glossary *glossary, struct record record, uint64_t id)
 {
-    struct entry *entry = g_hash_table_lookup(table, GSIZE_TO_POINTER(id));
+    record.time = glossary->time;
+    record.fields[0] = id;
+    glossary->output->write(glossary->output, &record);
+}
+
+/* A frame that an op was traced in brings its callers with it. */
+static uint64_t use_frame(struct glossary *glossary, uint64_t id)
+{
+    struct entry *missing[MAX_STACK_DEPTH];
+    struct entry *entry;
+    uint64_t written = 0;
+    size_t count = 0;
+
+    while (!written && count < MAX_STACK_DEPTH &&
+           (entry = g_hash_table_lookup(glossary->frames, GSIZE_TO_POINTER(id)))) {
+        if (entry->written.edition == glossary->edition)
+            written = entry->written.id;
+        else
+            missing[count++] = entry;
+        id = ((const struct record *)entry->records->pdata[0])->frame.caller;
+    }
+    while (count-- > 0) {
+        struct record frame = *(const struct record *)missing[count]->records->pdata[0];
+
+        frame.frame.caller = written;
+        written =
+            assign_id(glossary, &missing[count]->written, frame.frame.id, &glossary->last_frame);
+        write_definition(glossary, frame, written);
+    }
+    return written;
+}
+
+static uint64_t use_op(struct glossary *glossary, uint64_t id)
+{
+    struct entry *entry = g_hash_table_lookup(glossary->ops, GSIZE_TO_POINTER(id));
 
     if (!entry || entry->written.edition == glossary->edition)
         return entry ? entry->written.id : 0;
-    assign_id(glossary, &entry->written, id, last);
+
+    assign_id(glossary, &entry->written, id, &glossary->last_op);
     for (size_t i = 0; i < entry->records->len; i++) {
         struct record record = *(const struct record *)entry->records->pdata[i];
 
-        record.time = glossary->time;
-        record.fields[0] = entry->written.id;
-        glossary->output->write(glossary->output, &record);
+        record.op.traced_in = use_frame(glossary, record.op.traced_in);
+        write_definition(glossary, record, entry->written.id);
     }
     return entry->written.id;
 }
 
-static uint64_t use_frame(struct glossary *glossary, uint64_t id)
-{
-    return use_entry(glossary, glossary->frames, id, &glossary->last_frame);
-}
-
 static uint64_t use_stack(struct glossary *glossary, uint64_t id)
 {
-    struct stack_slot *missing[MAX_DEPTH];
+    struct stack_slot *missing[MAX_STACK_DEPTH];
     uint64_t parent = 0;
     size_t count = 0;
 
-    while (id && !parent && count < MAX_DEPTH && glossary->stacks[id % STACK_SLOTS].id == id) {
+    while (id && !parent && count < MAX_STACK_DEPTH &&
+           glossary->stacks[id % STACK_SLOTS].id == id) {
         struct stack_slot *slot = &glossary->stacks[id % STACK_SLOTS];
 
         if (slot->written.edition == glossary->edition)
@@ -189,12 +218,12 @@ void glossary_write(struct glossary *glossary, const struct record *record)
     glossary->time = record->time;
     if (out.type == RECORD_SAMPLE) {
         out.sample.stack = use_stack(glossary, out.sample.stack);
-        out.sample.op = use_entry(glossary, glossary->ops, out.sample.op, &glossary->last_op);
+        out.sample.op = use_op(glossary, out.sample.op);
     } else if (out.type == RECORD_WAIT) {
         out.wait.stack = use_stack(glossary, out.wait.stack);
-        out.wait.op = use_entry(glossary, glossary->ops, out.wait.op, &glossary->last_op);
+        out.wait.op = use_op(glossary, out.wait.op);
     } else if (out.type == RECORD_OP_RUN) {
-        out.run.op = use_entry(glossary, glossary->ops, out.run.op, &glossary->last_op);
+        out.run.op = use_op(glossary, out.run.op);
     } else if (out.type == RECORD_BEGIN &&
                (out.span.kind == SPAN_DISPATCH || out.span.kind == SPAN_COMPILE)) {
         out.span.detail = use_stack(glossary, out.span.detail);

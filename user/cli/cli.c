@@ -60,3 +60,15 @@ bool cli_parse_pid(const char *text, pid_t *pid, GError **error)
     *pid = (pid_t)number;
     return true;
 }
+
+bool cli_add_user_code(struct replay_options *options, const char *path, GError **error)
+{
+    guint count = options->user_code ? g_strv_length(options->user_code) : 0;
+
+    if (!*path)
+        return fail(error, "--user-code needs a folder, a file or the name of a package");
+    options->user_code = g_renew(char *, options->user_code, count + 2);
+    options->user_code[count] = g_strdup(path);
+    options->user_code[count + 1] = NULL;
+    return true;
+}

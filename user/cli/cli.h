@@ -8,6 +8,7 @@
 
 #include "base/outdir.h"
 #include "base/privileges.h"
+#include "timeline/timeline.h"
 
 #define EXIT_USAGE 2
 
@@ -50,8 +51,16 @@ int cli_fail(const GError *error);
 
 bool cli_parse_pid(const char *text, pid_t *pid, GError **error);
 
+/* Every command that shows lines takes this option, any number of times. */
+#define USER_CODE_OPTION                                                                           \
+    {                                                                                              \
+        "user-code", required_argument, NULL, 'U'                                                  \
+    }
+bool cli_add_user_code(struct replay_options *options, const char *path, GError **error);
+
 /* new_capture.c. The last gives up root, writes the traces of the capture in `dir`, and prints its
  * summary. */
 char *cli_default_output(void);
 bool cli_check_output(const char *folder, GError **error);
-bool cli_summarise(const struct outdir *dir, bool no_export, GError **error);
+bool cli_summarise(const struct outdir *dir, const struct replay_options *options, bool no_export,
+                   GError **error);

@@ -14,7 +14,8 @@ static bool holds_another_capture(const struct outdir *dir, const char *capture)
            (ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino);
 }
 
-static int export(const char *source, const char *output, unsigned formats, uint64_t session_events)
+static int export(const char *source, const char *output, unsigned formats,
+                  struct export_options options)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(CaptureReader) reader = capture_reader_open(source, &error);
@@ -24,7 +25,7 @@ static int export(const char *source, const char *output, unsigned formats, uint
 
     g_autofree char *beside = g_path_get_dirname(capture_reader_path(reader));
     g_autoptr(Outdir) dir = outdir_open(output ? output : beside, &error);
-    struct export_options options = {dir, session_events};
+    options.dir = dir;
 
     if (output && dir && holds_another_capture(dir, capture_reader_path(reader))) {
         say("%s holds another capture, whose traces would be replaced (choose another folder with "
@@ -47,7 +48,7 @@ static int export(const char *source, const char *output, unsigned formats, uint
 }
 
 static int merge(char *const *sources, const char *output, unsigned formats,
-                 uint64_t session_events)
+                 struct export_options options)
 {
     g_autoptr(GPtrArray) readers =
         g_ptr_array_new_with_free_func((GDestroyNotify)capture_reader_close);
@@ -65,8 +66,8 @@ static int merge(char *const *sources, const char *output, unsigned formats,
     if (!dir)
         return cli_fail(error);
     privileges_settle(dir->fd);
-    if (!export_merged(readers, formats, (struct export_options){dir, session_events, NULL},
-                       &error))
+    options.dir = dir;
+    if (!export_merged(readers, formats, options, &error))
         return cli_fail(error);
     export_print_next_steps(formats, dir);
     return EXIT_SUCCESS;
@@ -77,11 +78,13 @@ static int run(int argc, char **argv)
     static const struct option options[] = {{"format", required_argument, NULL, 'f'},
                                             {"output", required_argument, NULL, 'o'},
                                             {"session-events", required_argument, NULL, 's'},
+                                            USER_CODE_OPTION,
                                             HELP_OPTION,
                                             {0}};
     g_autoptr(GError) error = NULL;
     const char *format_list = EXPORT_DEFAULT_FORMATS;
     const char *output = NULL;
+    g_auto(ReplayOptions) replay = {0};
     guint64 session_events = DEFAULT_SESSION_EVENTS;
     unsigned formats;
 
@@ -91,7 +94,10 @@ static int run(int argc, char **argv)
             format_list = optarg;
         else if (option == 'o')
             output = optarg;
-        else if (!g_ascii_string_to_unsigned(optarg, 10, 1000, G_MAXUINT32, &session_events, NULL))
+        else if (option == 'U' && !cli_add_user_code(&replay, optarg, &error))
+            return cli_usage(&export_command, "%s", error->message);
+        else if (option == 's' &&
+                 !g_ascii_string_to_unsigned(optarg, 10, 1000, G_MAXUINT32, &session_events, NULL))
             return cli_usage(&export_command,
                              "--session-events needs a number from 1000 up, not '%s'", optarg);
     }
@@ -104,8 +110,9 @@ static int run(int argc, char **argv)
                          "to merge captures, give a folder for the result with -o");
     privileges_keep_for_now(PRIVILEGES_FOR_FILES);
     signal(SIGXFSZ, SIG_IGN); /* a failed write can say more than the signal */
-    return argc - optind > 1 ? merge(argv + optind, output, formats, session_events)
-                             : export(argv[optind], output, formats, session_events);
+    struct export_options chosen = {.session_events = session_events, .replay = &replay};
+    return argc - optind > 1 ? merge(argv + optind, output, formats, chosen)
+                             : export(argv[optind], output, formats, chosen);
 }
 
 const struct command_info export_command = {
@@ -118,7 +125,8 @@ const struct command_info export_command = {
         "  --format LIST       from xspace (for xprof), perfetto, pprof and flamegraph;\n"
         "                      the default is xspace,perfetto\n"
         "  -o, --output DIR    where to write; the default is beside the capture\n"
-        "  --session-events N  split an XSpace into sessions of N events (4000000)\n\n"
+        "  --session-events N  split an XSpace into sessions of N events (4000000)\n"
+        "  --user-code PATH    show the lines of this folder, file or package\n\n"
         "Examples:\n"
         "  jitscope export out\n"
         "  jitscope export host1 host2 -o both\n"

@@ -22,9 +22,10 @@ bool cli_check_output(const char *folder, GError **error)
                 folder);
 }
 
-bool cli_summarise(const struct outdir *dir, bool no_export, GError **error)
+bool cli_summarise(const struct outdir *dir, const struct replay_options *options, bool no_export,
+                   GError **error)
 {
-    struct export_options export_options = {dir, DEFAULT_SESSION_EVENTS};
+    struct export_options export_options = {dir, DEFAULT_SESSION_EVENTS, .replay = options};
     g_autoptr(CaptureReader) reader = capture_reader_open(dir->path, error);
     g_autoptr(Tally) tally = tally_new();
     g_autofree char *path = text_for_shell(dir->path);

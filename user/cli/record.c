@@ -153,7 +153,7 @@ static bool record(struct session *session, GError **error)
             lost.records, lost.spans);
         return outdir_fail(dir, CAPTURE_FILE_NAME, code, error);
     }
-    return recorded && cli_summarise(dir, options->no_export, error);
+    return recorded && cli_summarise(dir, &options->replay, options->no_export, error);
 }
 
 /* The command's own status wins over ours, unless it succeeded and we did not. */
@@ -223,6 +223,7 @@ const struct command_info record_command = {
         "  --overhead PERCENT   slow the job by about this much, more at first (2%)\n"
         "  --exact              record every launch, annotation and op, whatever it costs\n"
         "  -F, --frequency HZ   samples a second (499, or what --overhead can pay for)\n"
+        "  --user-code PATH     show the lines of this folder, file or package in the results\n"
         "  --no-export          write only the capture; 'jitscope export' makes the traces\n\n"
         "Examples:\n"
         "  sudo jitscope record -p 4242 -d 5s -o out\n"

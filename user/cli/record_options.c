@@ -58,6 +58,8 @@ static bool take_option(struct record_options *options, int option, GError **err
         return options->recorder.hlo = true;
     case 'F':
         return parse_hertz(optarg, &options->recorder.governor.hertz, error);
+    case 'U':
+        return cli_add_user_code(&options->replay, optarg, error);
     case OPTION_NO_EXPORT:
         return options->no_export = true;
     default:
@@ -78,6 +80,7 @@ bool record_options_parse(struct record_options *options, int argc, char **argv,
 
                                           {"frequency", required_argument, NULL, 'F'},
                                           {"no-export", no_argument, NULL, OPTION_NO_EXPORT},
+                                          USER_CODE_OPTION,
                                           HELP_OPTION,
                                           {0}};
 
@@ -114,4 +117,5 @@ void record_options_clear(struct record_options *options)
 {
     target_options_clear(&options->recorder);
     g_free(options->output);
+    replay_options_clear(&options->replay);
 }

@@ -9,6 +9,7 @@ struct record_options {
     struct recorder_options recorder; /* its duration is 0 for no limit */
     char **command;                   /* or NULL */
     char *output;
+    struct replay_options replay;
     bool no_export;
 };
 

@@ -2,21 +2,71 @@
 
 #include "cli/cli.h"
 
+struct request {
+    const struct view *view;
+    struct row_limits limits;
+    bool json;
+};
+
+static bool parse_limit(const char *name, guint64 least, size_t *limit, GError **error)
+{
+    guint64 number;
+
+    if (!g_ascii_string_to_unsigned(optarg, 10, least, G_MAXUINT32, &number, NULL))
+        return fail(error, "%s needs a number from %d up, not '%s'", name, (int)least, optarg);
+    *limit = number;
+    return true;
+}
+
+static bool take_option(struct request *request, struct replay_options *replay, int option,
+                        GError **error)
+{
+    switch (option) {
+    case 'j':
+        return request->json = true;
+    case 't':
+        return parse_limit("--top", 1, &request->limits.top, error);
+    case 'd':
+        return parse_limit("--depth", 0, &request->limits.depth, error);
+    case 'U':
+        return cli_add_user_code(replay, optarg, error);
+    default:
+        return (request->view = view_find(optarg, error));
+    }
+}
+
+/* A limit by itself asks for the scopes. */
+static bool check_limits(struct request *request, GError **error)
+{
+    const struct row_limits *limits = &request->limits;
+
+    if (!request->view && (limits->top != SIZE_MAX || limits->depth != SIZE_MAX))
+        request->view = &scope_view;
+    if (limits->depth != SIZE_MAX && !request->view->limit_depth)
+        return fail(error, "--depth is for --by scope, which is a tree");
+    return limits->top == SIZE_MAX || request->view->list ||
+           fail(error, "--top is not for --by %s, which shows its slowest anyway",
+                request->view->name);
+}
+
 static int run(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"by", required_argument, NULL, 'b'}, {"json", no_argument, NULL, 'j'}, HELP_OPTION, {0}};
+    static const struct option options[] = {{"by", required_argument, NULL, 'b'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {"top", required_argument, NULL, 't'},
+                                            {"depth", required_argument, NULL, 'd'},
+                                            USER_CODE_OPTION,
+                                            HELP_OPTION,
+                                            {0}};
     g_autoptr(GError) error = NULL;
-    const struct view *view = NULL;
-    bool json = false;
+    g_auto(ReplayOptions) replay = {0};
+    struct request request = {.limits = {SIZE_MAX, SIZE_MAX}};
 
-    for (int option;
-         (option = cli_next_option(&report_command, argc, argv, ":h", options)) != -1;) {
-        if (option == 'j')
-            json = true;
-        else if (!(view = view_find(optarg, &error)))
+    for (int option; (option = cli_next_option(&report_command, argc, argv, ":h", options)) != -1;)
+        if (!take_option(&request, &replay, option, &error))
             return cli_usage(&report_command, "%s", error->message);
-    }
+    if (!check_limits(&request, &error))
+        return cli_usage(&report_command, "%s", error->message);
     if (argc - optind != 1)
         return cli_usage(&report_command, "report needs one folder that holds a capture");
 
@@ -25,16 +75,18 @@ static int run(int argc, char **argv)
 
     g_autoptr(Tally) tally = tally_new();
     g_autoptr(Timeline) timeline =
-        reader ? timeline_replay(reader, (struct sink *[]){&tally->sink, NULL}, &error) : NULL;
+        reader ? timeline_replay(reader, &replay, (struct sink *[]){&tally->sink, NULL}, &error)
+               : NULL;
 
     if (!timeline)
         return cli_fail(error);
-    if (json)
-        report_json(timeline, tally, view ? view : &module_view);
-    else if (view)
-        report_table(timeline, tally, view);
+    if (request.json)
+        report_json(timeline, tally, request.view ? request.view : &module_view, request.limits);
+    else if (request.view)
+        report_table(timeline, tally, request.view, request.limits);
     else
         report_summary(timeline, tally);
+
     return EXIT_SUCCESS;
 }
 
@@ -42,7 +94,8 @@ const struct command_info report_command = {
     .name = "report",
     .summary = "Say where the time went in a capture",
     .help =
-        "Usage: jitscope report DIR [--by VIEW] [--json]\n\n"
+        "Usage: jitscope report DIR [--by VIEW] [--top N] [--depth N] [--user-code PATH] "
+        "[--json]\n\n"
         "Prints a summary of the capture in DIR with any findings, or one view in full.\n"
         "Needs no root.\n\n"
         "  --by VIEW  step        where a step's time goes, and what differed in the slow ones\n"
@@ -56,9 +109,15 @@ const struct command_info report_command = {
         "             kernel      CPU time by generated kernel or library function\n"
         "             idle        a GPU's idle time, by what the launching thread was doing\n"
         "             thread      CPU time of each thread, and its waits for a CPU\n"
+        "  --top N    only the N costliest rows\n"
+        "  --depth N  only the scopes down to N levels below their function\n"
+        "  --user-code PATH\n"
+        "             show the lines of this folder, file or package, and not those of its "
+        "callers\n"
         "  --json     print JSON; the view is 'module' unless --by is given\n\n"
         "Examples:\n"
         "  jitscope report out\n"
+        "  jitscope report out --by scope --depth 2 --top 20\n"
         "  jitscope report out --by annotation --json\n",
     .run = run,
     .privileges = PRIVILEGES_FOR_READING,

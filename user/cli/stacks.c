@@ -247,7 +247,8 @@ static int run(int argc, char **argv)
     g_autoptr(CaptureReader) reader =
         look(&options, fd, &error) ? capture_reader_open_fd(fd, &error) : NULL;
     g_autoptr(Timeline) timeline =
-        reader ? timeline_replay(reader, (struct sink *[]){&collector.sink, NULL}, &error) : NULL;
+        reader ? timeline_replay(reader, NULL, (struct sink *[]){&collector.sink, NULL}, &error)
+               : NULL;
     if (!timeline)
         return cli_fail(error);
     print(timeline, sightings, json ? json_document() : NULL);

@@ -130,6 +130,11 @@ static int take_event(void *context, void *data, size_t size)
     if (event->type == EVENT_SAMPLE || event->type == EVENT_TASK || event->type == EVENT_WAIT)
         size = ((const struct stack_event *)data)->stack_offset +
                ((const struct stack_event *)data)->stack_size;
+    else if (event->type == EVENT_PROBE &&
+             ((const struct probe_event *)data)->action == ACTION_DISPATCH)
+        size = SIZE_WITH_FRAMES(struct dispatch_event, callers,
+                                ((const struct dispatch_event *)data)->callers.depth);
+
     note_losses(drain, event->losses);
     if (drain->batch && drain->batch->size + 16 + size > BATCH_SIZE)
         send_batch(drain);

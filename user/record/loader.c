@@ -173,6 +173,19 @@ struct counters loader_counters(const struct loader *loader)
     return loader->bpf->bss->counters;
 }
 
+GArray *loader_take_neighbours(struct loader *loader)
+{
+    GArray *found = g_array_new(false, false, sizeof(struct neighbour));
+    int map = bpf_map__fd(loader->bpf->maps.neighbours);
+    struct neighbour neighbour;
+    uint32_t key;
+
+    while (found->len < MAX_NEIGHBOURS && bpf_map_get_next_key(map, NULL, &key) == 0 &&
+           bpf_map_lookup_elem(map, &key, &neighbour) == 0 && bpf_map_delete_elem(map, &key) == 0)
+        g_array_append_val(found, neighbour);
+    return found;
+}
+
 uint64_t loader_last_free(const struct loader *loader, pid_t pid)
 {
     uint64_t time = 0;

@@ -35,6 +35,9 @@ void loader_set_python(struct loader *loader, pid_t pid, const struct python_lay
 bool loader_get_python(const struct loader *loader, pid_t pid, struct python_layout *layout);
 struct counters loader_counters(const struct loader *loader);
 
+/* A struct neighbour for each other process that ran on the targets' CPUs since the last call. */
+GArray *loader_take_neighbours(struct loader *loader);
+
 /* When the process last freed a module or generated code, or 0. */
 uint64_t loader_last_free(const struct loader *loader, pid_t pid);
 

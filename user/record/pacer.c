@@ -9,6 +9,8 @@
 #include "record/timers.h"
 
 #define UPDATE_INTERVAL (200 * NS_PER_MS)
+#define NEIGHBOUR_INTERVAL NS_PER_SECOND
+#define LEAST_NEIGHBOUR_SHARE 0.02 /* of a core */
 #define SNAPSHOT_INTERVAL (3 * NS_PER_SECOND)
 
 struct pacer {
@@ -19,6 +21,7 @@ struct pacer {
     const struct resolver_costs *costs;
     uint64_t started_at;
     uint64_t snapshot_at;
+    uint64_t neighbours_at;
     uint64_t own_ns_at_start;
 };
 
@@ -62,10 +65,28 @@ void pacer_start(struct pacer *pacer, struct drain *drain, const struct resolver
     pacer->drain = drain;
     pacer->costs = costs;
     find_sleepers(pacer);
-    pacer->started_at = clock_now();
+    pacer->started_at = pacer->neighbours_at = clock_now();
     pacer->governor.last.reading_ns = costs->reading_ns;
     pacer->own_ns_at_start = clock_read(CLOCK_PROCESS_CPUTIME_ID);
     timers_start(pacer->timers, pacer->governor.hertz);
+}
+
+static void write_neighbours(struct pacer *pacer)
+{
+    g_autoptr(GArray) found = loader_take_neighbours(pacer->loader);
+    double least_ns = LEAST_NEIGHBOUR_SHARE * (double)(clock_now() - pacer->neighbours_at);
+
+    for (size_t i = 0; i < found->len; i++) {
+        const struct neighbour *neighbour = &g_array_index(found, struct neighbour, i);
+        const char *name = neighbour->name;
+
+        if ((double)neighbour->cpu_ns >= least_ns)
+            drain_record(pacer->drain,
+                         &(struct record){RECORD_NEIGHBOUR,
+                                          .neighbour = {neighbour->pid, neighbour->cpu_ns},
+                                          .strings = &name, .string_count = 1});
+    }
+    pacer->neighbours_at = clock_now();
 }
 
 static void account(struct pacer *pacer)
@@ -104,6 +125,8 @@ void pacer_update(struct pacer *pacer, const struct governor_options *change)
             governor->last.elapsed_ns + UPDATE_INTERVAL * (governor->options.is_background ? 4 : 1))
         return;
     account(pacer);
+    if (clock_now() > pacer->neighbours_at + NEIGHBOUR_INTERVAL)
+        write_neighbours(pacer);
     if (change) {
         governor_change(governor, change);
         governor->sched.paused = false;
@@ -126,5 +149,6 @@ void pacer_update(struct pacer *pacer, const struct governor_options *change)
 
 void pacer_finish(struct pacer *pacer)
 {
+    write_neighbours(pacer);
     account(pacer);
 }

@@ -354,6 +354,7 @@ void recorder_stop(struct recorder *recorder)
     if (recorder->loader) {
         if (!recorder->options.selection.only_jax && !recorder->options.stacks_only)
             tracker_report_missing(recorder->tracker);
+        tracker_finish(recorder->tracker);
         loader_enable(recorder->loader, false);
         pacer_finish(recorder->pacer);
     }

@@ -2,61 +2,64 @@
 
 #include <string.h>
 
+#include "runtime/python_threads.h"
 #include "target/process.h"
 
-static bool walk_read(uint64_t reader, void *to, size_t size, uint64_t address)
-{
-    struct memory *memory = (struct memory *)reader;
-
-    return memory_read_some(memory, address, to, size) == 0;
-}
-
-#define WALK_READ(walk, to, size, address) walk_read((walk)->reader, to, size, address)
-#define WALK_HIDE(variable)
-#define WALK_INLINE static
-#define WALK_FUNCTION static
-
-#include "python_walk.h"
-
-#define MAX_PAGES 4096               /* for one thread's Python frames */
 #define MAX_COPIED_BYTES (16U << 20) /* between two listings */
 
-static void read_python(const struct loader *loader, const struct thread_snapshot *thread,
-                        struct memory *source, struct python_stack *stack)
-{
-    g_autofree struct memory *memory = memory_cache_new(source, MAX_PAGES);
-    struct python_walk walk = {.reader = (uint64_t)memory};
+/* The interpreter of the process whose threads are being copied. */
+struct interpreter {
+    struct process_memory memory;
     struct python_layout layout;
+    GArray *threads; /* or NULL */
+};
 
-    if (loader_get_python(loader, (pid_t)thread->pid, &layout))
-        walk_python_stack(stack, &walk, &layout,
-                          find_python_thread(&walk, &layout, thread->thread_pointer));
+static void turn_to(struct interpreter *interpreter, const struct loader *loader,
+                    struct drain *drain, pid_t pid)
+{
+    if (interpreter->memory.pid == pid)
+        return;
+
+    g_clear_pointer(&interpreter->threads, g_array_unref);
+    interpreter->memory = process_memory(pid);
+    if (loader_get_python(loader, pid, &interpreter->layout))
+        interpreter->threads =
+            python_threads_list(&interpreter->memory.memory, &interpreter->layout);
+    if (interpreter->threads && interpreter->threads->len > MAX_PYTHON_THREADS)
+        drain_notice(drain,
+                     "process %d has over %d Python threads: the oldest, with the main thread, "
+                     "show no Python frames",
+                     pid, MAX_PYTHON_THREADS);
 }
 
-static struct stack_event *copy_thread(const struct loader *loader,
+static struct stack_event *copy_thread(struct interpreter *interpreter,
                                        const struct thread_snapshot *thread, bool every_thread)
 {
-    struct process_memory memory = process_memory((pid_t)thread->pid);
+    struct memory *memory = &interpreter->memory.memory;
     uint64_t bottom = thread->registers[REGISTER_SP] - RED_ZONE;
     struct stack_event head = {
         .header = {.type = EVENT_WAIT, .pid = thread->pid, .tid = thread->tid},
         .stack_address = bottom,
-        .stack_offset = sizeof(head),
         .stack_size = (uint32_t)MIN(thread->stack_top - bottom, MAX_STACK_COPY),
         .wait = thread->wait,
         .kernel_depth = every_thread ? thread->kernel_depth : 0};
 
-    read_python(loader, thread, &memory.memory, &head.python);
+    if (interpreter->threads)
+        python_threads_read_stack(memory, &interpreter->layout,
+                                  python_threads_find(interpreter->threads, thread->thread_pointer),
+                                  false, &head.python);
     if (!every_thread && head.python.depth == 0)
         return NULL;
+
+    head.stack_offset = SIZE_WITH_FRAMES(struct stack_event, python, head.python.depth);
     head.wait.is_snapshot = true;
     memcpy(head.registers, thread->registers, sizeof(head.registers));
     memcpy(head.kernel, thread->kernel, sizeof(head.kernel));
 
-    struct stack_event *event = g_malloc(sizeof(head) + head.stack_size);
-    *event = head;
-    memory_read_some(&memory.memory, bottom, event + 1, head.stack_size);
-    return event;
+    char *event = g_malloc(head.stack_offset + head.stack_size);
+    memcpy(event, &head, head.stack_offset);
+    memory_read_some(memory, bottom, event + head.stack_offset, head.stack_size);
+    return (struct stack_event *)event;
 }
 
 /* `copies` maps a tid to its event. */
@@ -78,12 +81,15 @@ void snapshot_take(const struct loader *loader, struct drain *drain, bool every_
 {
     g_autoptr(GArray) threads = loader_list_threads(loader);
     g_autoptr(GHashTable) copies = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    struct interpreter interpreter = {0};
     size_t bytes = 0;
 
     for (size_t i = 0; i < threads->len; i++) {
         const struct thread_snapshot *thread = &g_array_index(threads, struct thread_snapshot, i);
+        turn_to(&interpreter, loader, drain, (pid_t)thread->pid);
+
         struct stack_event *event =
-            thread->is_running ? NULL : copy_thread(loader, thread, every_thread);
+            thread->is_running ? NULL : copy_thread(&interpreter, thread, every_thread);
 
         if (!event)
             continue;
@@ -96,4 +102,5 @@ void snapshot_take(const struct loader *loader, struct drain *drain, bool every_
         }
     }
     queue_unchanged(loader, drain, copies);
+    g_clear_pointer(&interpreter.threads, g_array_unref);
 }

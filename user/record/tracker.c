@@ -1,6 +1,7 @@
 #include "record/tracker.h"
 
 #include "base/clock.h"
+#include "record/counting.h"
 #include "record/helpers.h"
 #include "runtime/cuda.h"
 #include "runtime/jaxlib.h"
@@ -29,6 +30,7 @@ struct tracked {
     uid_t owner;
     const struct probing *probing;
     struct probed *probed;
+    struct counting *counting; /* or NULL */
     struct runtime_facts facts;
 };
 
@@ -38,6 +40,7 @@ static void free_tracked(void *data)
 
     helpers_withdraw(process->probing->helpers, &process->target);
     probed_free(process->probed);
+    counting_free(process->counting);
     census_release(process->facts.census);
     g_free(process);
 }
@@ -111,6 +114,8 @@ static void share_facts(struct tracker *tracker, struct tracked *process,
         drain_facts(tracker->drain, process->target.pid, facts);
     if (new_python)
         loader_set_python(tracker->loader, process->target.pid, &facts->python.frames);
+    if (!process->counting)
+        process->counting = counting_new(tracker->probing, process->target.pid, facts);
 }
 
 static void report_failure(struct tracker *tracker, pid_t pid, const GError *error)
@@ -243,6 +248,8 @@ static void update_target(struct tracker *tracker, const struct loader_target *t
     process->round = tracker->round;
     watch_for_code(tracker, process);
     check_memory_and_owner(tracker, process);
+    counting_update(process->counting);
+
     if (process->facts.census->cupti_is_on) { /* it sees these calls, and more of them */
         probed_remove(process->probed, GROUP_DRIVER);
         process->facts.census->driver_is_unprobed = true;
@@ -300,6 +307,16 @@ void tracker_wait(struct tracker *tracker)
     /* Most children call exec at once, and are not worth probing before that. */
     if (tracker->target_changes != loader_counters(tracker->loader).target_changes)
         g_usleep(EXEC_DELAY_US);
+}
+
+static void finish_counting(void *pid, void *process, void *unused)
+{
+    counting_finish(((struct tracked *)process)->counting);
+}
+
+void tracker_finish(struct tracker *tracker)
+{
+    g_hash_table_foreach(tracker->processes, finish_counting, NULL);
 }
 
 void tracker_report_missing(struct tracker *tracker)

@@ -25,5 +25,8 @@ const GArray *tracker_targets(const struct tracker *tracker);
 /* Returns when the next update is due, or on loader_wake(). */
 void tracker_wait(struct tracker *tracker);
 
+/* Takes the last readings. */
+void tracker_finish(struct tracker *tracker);
+
 /* Gives a notice for what never turned up: jaxlib, or the library of a --probe. */
 void tracker_report_missing(struct tracker *tracker);

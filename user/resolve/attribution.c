@@ -1,6 +1,7 @@
 #include "resolve/attribution.h"
 
 #include "resolve/op_names.h"
+#include "resolve/statements.h"
 #include "runtime/frame_meanings.h"
 #include "runtime/pool_task.h"
 #include "runtime/thunk.h"
@@ -234,7 +235,8 @@ bool attribution_is_decisive(struct function *function)
 {
     enum frame_meaning meaning = frame_meaning(function);
 
-    return meaning != MEANS_NOTHING && meaning != MEANS_OP_CALL;
+    return meaning != MEANS_NOTHING && meaning != MEANS_OP_CALL && meaning != MEANS_EVALUATOR &&
+           meaning != MEANS_ANY_WORK;
 }
 
 static struct verdict decide(const struct evidence *evidence, size_t index)
@@ -288,6 +290,25 @@ static void note_blas_caller(const struct evidence *evidence, const struct verdi
     }
 }
 
+/* Work that a thread took from YNNPACK's queue need not be that of the op or task around it. */
+static void follow_statements(const struct evidence *evidence, size_t index,
+                              struct verdict *verdict)
+{
+    const struct native_stack *stack = evidence->stack;
+    size_t taker = 0;
+
+    while (taker < index && frame_meaning(stack->frames[taker].function) != MEANS_ANY_WORK)
+        taker++;
+
+    uint32_t op = taker < index ? statements_find_op(evidence->subject, stack, taker) : 0;
+    if (op) {
+        verdict->role = ROLE_OP;
+        verdict->op = op;
+    } else if (taker == index && verdict->op && !verdict->in_task) {
+        statements_learn(evidence->subject, stack, index, verdict->op);
+    }
+}
+
 struct verdict attribute(struct subject *subject, const struct stack_event *event,
                          const struct native_stack *stack, const struct stack_copy *copy)
 {
@@ -300,6 +321,8 @@ struct verdict attribute(struct subject *subject, const struct stack_event *even
         return (struct verdict){.role = role_without_clues(&evidence), .inner = stack->depth};
 
     struct verdict verdict = decide(&evidence, index);
+    if (subject->xla.symbols)
+        follow_statements(&evidence, index, &verdict);
     verdict.module = op_names_module(subject->op_names, verdict.op);
     if (verdict.op && frame_meaning(stack->frames[index].function) == MEANS_EXECUTOR)
         note_blas_caller(&evidence, &verdict);

@@ -2,7 +2,8 @@
  *
  * An op that runs inline is found by unwinding to XLA's executor, whose registers hold the op's
  * thunk. An op that is spread over a pool leaves no trace on the pool's stacks. So each task is
- * attributed in the same way as it is scheduled, and is recognised later in its worker's frame. */
+ * attributed in the same way as it is scheduled, and is recognised later in its worker's frame.
+ * YNNPACK's workers take work of any op: see statements.h. */
 #pragma once
 
 #include "resolve/subject.h"

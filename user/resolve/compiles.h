@@ -4,3 +4,10 @@
 #include "resolve/subject.h"
 
 void compiles_take(struct subject *subject, const struct compile_event *event);
+
+/* The same for a thread that is found in one whose begin was not seen. */
+void compiles_notice_running(struct subject *subject, const struct stack_event *event,
+                             const struct native_stack *stack);
+
+/* Call this at the end of each. */
+void compiles_end(struct subject *subject, uint32_t tid);

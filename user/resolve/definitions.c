@@ -5,10 +5,9 @@
 
 /* A full table starts afresh, and what it held is defined again if it comes up again. */
 #define MAX_FRAMES 200000
-#define MAX_STACKS (STACK_ID_LIFE - 1024)
+#define MAX_STACKS (STACK_ID_LIFE - MAX_STACK_DEPTH)
 #define MAX_NOTICES 200
 #define NOTICE_MEMORY (3600 * NS_PER_SECOND)
-#define MAX_MEMBERS 256
 
 struct definitions {
     struct record_output *output;
@@ -64,7 +63,14 @@ static void put(struct definitions *definitions, struct record record, const cha
 uint32_t define_frame(struct definitions *definitions, enum frame_kind kind, const char *name,
                       const char *file, uint32_t line)
 {
-    g_autofree char *key = g_strdup_printf("%d:%u:%zu:%s%s", kind, line, strlen(name), name, file);
+    return define_traced_frame(definitions, kind, name, file, line, 0);
+}
+
+uint32_t define_traced_frame(struct definitions *definitions, enum frame_kind kind,
+                             const char *name, const char *file, uint32_t line, uint32_t caller)
+{
+    g_autofree char *key =
+        g_strdup_printf("%d:%u:%u:%zu:%s%s", kind, line, caller, strlen(name), name, file);
     uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(definitions->frames, key));
 
     if (id)
@@ -73,7 +79,7 @@ uint32_t define_frame(struct definitions *definitions, enum frame_kind kind, con
         g_hash_table_remove_all(definitions->frames);
     id = ++definitions->last_frame;
     g_hash_table_insert(definitions->frames, g_steal_pointer(&key), GUINT_TO_POINTER(id));
-    put(definitions, (struct record){RECORD_FRAME, .frame = {id, kind, line}},
+    put(definitions, (struct record){RECORD_FRAME, .frame = {id, kind, line, caller}},
         (const char *[]){name, file}, 2);
     return id;
 }
@@ -113,50 +119,17 @@ uint32_t define_stack(struct definitions *definitions, const uint32_t *frames, s
     return parent;
 }
 
-/* Members that differ only in their last word, the primitive's name, are written once. */
-static void put_members(struct definitions *definitions, uint32_t op,
-                        const struct hlo_module *module, const struct hlo_instruction *instruction)
+uint32_t define_op(struct definitions *definitions, struct record op)
 {
-    g_autoptr(GPtrArray) members = hlo_list_members(module, instruction);
-    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-
-    for (size_t i = 0; i < members->len; i++) {
-        const struct hlo_origin *origin =
-            &((const struct hlo_instruction *)members->pdata[i])->origin;
-        const char *last_word = strrchr(origin->op_name, '/');
-
-        if (!last_word ||
-            !g_hash_table_add(seen,
-                              g_strdup_printf("%.*s %s:%u", (int)(last_word - origin->op_name),
-                                              origin->op_name, origin->file, origin->line)))
-            continue;
-        if (g_hash_table_size(seen) > MAX_MEMBERS) {
-            define_notice(definitions,
-                          "only the first %d scopes and lines of an op in %s are listed",
-                          MAX_MEMBERS, module->name);
-            return;
-        }
-        put(definitions, (struct record){RECORD_OP_MEMBER, .op = {op, origin->line}},
-            (const char *[]){origin->op_name, origin->file}, 2);
-    }
+    op.op.id = ++definitions->last_op;
+    put(definitions, op, op.strings, op.string_count);
+    return definitions->last_op;
 }
 
-uint32_t define_op(struct definitions *definitions, pid_t pid, const struct thunk *thunk,
-                   uint32_t program, const struct hlo_module *module,
-                   const struct hlo_instruction *instruction)
+void define_op_member(struct definitions *definitions, struct record member)
 {
-    struct hlo_origin origin = instruction ? instruction->origin : (struct hlo_origin){"", "", 0};
-    const char *strings[] = {origin.op_name, origin.file, thunk->module, thunk->op,
-                             module ? module->root_scope : ""};
-    uint32_t id = ++definitions->last_op;
-
-    put(definitions,
-        (struct record){RECORD_OP,
-                        .op = {id, origin.line, thunk->is_control_flow, (uint64_t)pid, program}},
-        strings, G_N_ELEMENTS(strings));
-    if (module && instruction && !thunk->is_control_flow)
-        put_members(definitions, id, module, instruction);
-    return id;
+    member.op.id = definitions->last_op;
+    put(definitions, member, member.strings, member.string_count);
 }
 
 void define_notice(struct definitions *definitions, const char *format, ...)

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "capture/output.h"
-#include "runtime/hlo.h"
-#include "runtime/thunk.h"
 #include "symbols/image.h"
 
 struct definitions;
@@ -18,16 +16,21 @@ void definitions_write(struct definitions *definitions, const struct record *rec
 uint32_t define_frame(struct definitions *definitions, enum frame_kind kind, const char *name,
                       const char *file, uint32_t line);
 
+/* A frame of the stack that an op was traced under. It names its caller's frame, or 0, since an op
+ * outlives the ids of stacks. */
+uint32_t define_traced_frame(struct definitions *definitions, enum frame_kind kind,
+                             const char *name, const char *file, uint32_t line, uint32_t caller);
+
 /* `function` may be NULL. */
 uint32_t define_native_frame(struct definitions *definitions, struct function *function);
 
 /* `frames` has the innermost first. No frames give 0. */
 uint32_t define_stack(struct definitions *definitions, const uint32_t *frames, size_t count);
 
-/* Makes a new id each time. `module` and `instruction` are NULL if they could not be read. */
-uint32_t define_op(struct definitions *definitions, pid_t pid, const struct thunk *thunk,
-                   uint32_t program, const struct hlo_module *module,
-                   const struct hlo_instruction *instruction);
+/* These fill in the record's id and time. The first makes a new id each time, and the second adds
+ * to the latest op. */
+uint32_t define_op(struct definitions *definitions, struct record op);
+void define_op_member(struct definitions *definitions, struct record member);
 
 /* Also prints it. */
 void define_notice(struct definitions *definitions, const char *format, ...) G_GNUC_PRINTF(2, 3);

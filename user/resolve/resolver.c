@@ -180,6 +180,7 @@ static void note_running(struct subject *subject, const struct probe_event *exec
     char name[MAX_NAME_SIZE];
 
     *(char *)mempcpy(name, execution->name, MIN(execution->name_size, sizeof(name) - 1)) = '\0';
+    op_names_check_module(subject, execution->module, name, execution->only_copies);
     inference_see_module(subject->inference, g_str_hash(name), subject->now);
 }
 
@@ -197,7 +198,7 @@ static void take_probe(struct resolver *resolver, const struct probe_event *even
         if (event->group == GROUP_GPU_LAUNCH)
             g_hash_table_remove_all(subject->gpu_programs);
         else
-            op_names_module_freed(subject->op_names, (uint32_t)event->key);
+            subject_module_freed(subject, (uint32_t)event->key);
         return;
     case ACTION_JIT_CHANGE:
         subject_jit_changed(subject, event->key);
@@ -209,7 +210,6 @@ static void take_probe(struct resolver *resolver, const struct probe_event *even
         callers = samples_python_stack(subject, &((const struct dispatch_event *)event)->callers);
         break;
     case ACTION_EXECUTION:
-        op_names_check_module(subject, event->module);
         note_running(subject, event);
         break;
     case ACTION_GPU_EXECUTION:
@@ -218,6 +218,10 @@ static void take_probe(struct resolver *resolver, const struct probe_event *even
     case ACTION_END:
         if (event->kind == SPAN_EXECUTION)
             op_runs_end_execution(subject, event->header.tid);
+        if (event->kind == SPAN_COMPILE) {
+            compiles_end(subject, event->header.tid);
+            op_names_module_made(subject->op_names);
+        }
         break;
     default:
         break;

@@ -1,11 +1,14 @@
 #include "resolve/samples.h"
 
 #include "resolve/attribution.h"
+#include "resolve/compiles.h"
 #include "resolve/inference.h"
 #include "runtime/wait_reasons.h"
 #include "symbols/kernel_symbols.h"
 
-#define MAX_FRAMES (MAX_KERNEL_FRAMES + MAX_NATIVE_FRAMES + MAX_PYTHON_FRAMES)
+#define MAX_FRAMES (MAX_KERNEL_FRAMES + MAX_NATIVE_FRAMES + MAX_PYTHON_FRAMES + 1)
+
+_Static_assert(MAX_FRAMES <= MAX_STACK_DEPTH, "a capture can hold any stack");
 
 struct samples {
     struct kernel_symbols *kernel;
@@ -70,6 +73,32 @@ static size_t python_frames_within(const struct python_stack *python, size_t fro
     return from;
 }
 
+static bool is_interpreter_loop(const struct function *function)
+{
+    return function && function->symbol && g_str_has_prefix(function->symbol, "_PyEval_EvalFrame");
+}
+
+/* The last frames of a stack that was cut have no anchor. They run in the interpreter's next loop.
+ */
+static bool holds_the_rest(const struct python_stack *python, size_t done,
+                           const struct native_frame *frame)
+{
+    if (!python->is_cut || !is_interpreter_loop(frame->function))
+        return false;
+    while (done < python->depth && !python->frames[done].anchor)
+        done++;
+    return done == python->depth;
+}
+
+static uint32_t define_cut_frame(struct subject *subject)
+{
+    define_notice(
+        subject->context->definitions,
+        "some Python stacks of process %d are over %d frames deep: they begin with " CUT_FRAME,
+        subject->pid, MAX_PYTHON_FRAMES);
+    return define_frame(subject->context->definitions, FRAME_PYTHON_LIBRARY, CUT_FRAME, "", 0);
+}
+
 /* Python frames take the place of the interpreter's own. Returns how many of all the frames lie
  * inside the first `inner` native ones. */
 static size_t add_user_frames(struct samples *samples, struct subject *subject,
@@ -82,7 +111,9 @@ static size_t add_user_frames(struct samples *samples, struct subject *subject,
 
     for (size_t i = 0; i < native->depth && (python->depth == 0 || done < python->depth); i++) {
         struct function *function = native->frames[i].function;
-        size_t within = python_frames_within(python, done, native->frames[i].cfa);
+        size_t within = holds_the_rest(python, done, &native->frames[i])
+                            ? python->depth
+                            : python_frames_within(python, done, native->frames[i].cfa);
 
         if (i == inner)
             inner_count = samples->count;
@@ -98,6 +129,8 @@ static size_t add_user_frames(struct samples *samples, struct subject *subject,
     inner_count = MIN(inner_count, samples->count);
     for (; done < python->depth; done++)
         samples->frames[samples->count++] = subject_python_frame(subject, &python->frames[done]);
+    if (python->is_cut)
+        samples->frames[samples->count++] = define_cut_frame(subject);
     return inner_count;
 }
 
@@ -151,6 +184,8 @@ void samples_take_wait(struct samples *samples, struct subject *subject,
     const struct event_header *header = &event->header;
     struct verdict verdict = examine(samples, subject, event);
 
+    if (verdict.role == ROLE_COMPILER)
+        compiles_notice_running(subject, event, &samples->native);
     list_frames(samples, subject, event, &verdict);
     definitions_write(
         definitions,
@@ -173,6 +208,8 @@ void samples_take(struct samples *samples, struct subject *subject, const struct
     const struct event_header *header = &event->header;
     struct verdict verdict = examine(samples, subject, event);
 
+    if (verdict.role == ROLE_COMPILER)
+        compiles_notice_running(subject, event, &samples->native);
     if (verdict.op)
         inference_see_module(subject->inference, verdict.module, header->time);
 
@@ -199,9 +236,11 @@ void samples_take(struct samples *samples, struct subject *subject, const struct
 
 uint32_t samples_python_stack(struct subject *subject, const struct python_stack *stack)
 {
-    uint32_t frames[MAX_PYTHON_FRAMES];
+    uint32_t frames[MAX_PYTHON_FRAMES + 1];
 
     for (size_t i = 0; i < stack->depth; i++)
         frames[i] = subject_python_frame(subject, &stack->frames[i]);
-    return define_stack(subject->context->definitions, frames, stack->depth);
+    if (stack->is_cut)
+        frames[stack->depth] = define_cut_frame(subject);
+    return define_stack(subject->context->definitions, frames, stack->depth + !!stack->is_cut);
 }

@@ -5,7 +5,9 @@
 #include "resolve/inference.h"
 #include "resolve/op_names.h"
 #include "resolve/op_runs.h"
+#include "resolve/statements.h"
 #include "runtime/hlo_registry.h"
+#include "runtime/notebook.h"
 #include "runtime/onednn.h"
 #include "runtime/python_code.h"
 
@@ -113,9 +115,12 @@ struct subject *subject_new(const struct resolver_context *context, pid_t pid)
         .library_kb = UINT64_MAX,
         .library_kernels = g_ptr_array_new_with_free_func((GDestroyNotify)image_free),
         .python_code = g_hash_table_new_full(NULL, NULL, NULL, free_known_code),
+        .compilers = g_hash_table_new(NULL, NULL),
         .gpu_programs = g_hash_table_new(NULL, NULL),
         .op_names = op_names_new(),
         .op_runs = op_runs_new(),
+        .statements = statements_new(),
+        .cells = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .attribution = attribution_new(),
         .inference = inference_new(),
     };
@@ -127,6 +132,9 @@ void subject_free(struct subject *subject)
     inference_free(subject->inference);
     attribution_free(subject->attribution);
     op_runs_free(subject->op_runs);
+    statements_free(subject->statements);
+    g_hash_table_unref(subject->cells);
+    g_hash_table_unref(subject->compilers);
     op_names_free(subject->op_names);
     g_hash_table_unref(subject->python_code);
     g_hash_table_unref(subject->gpu_programs);
@@ -165,6 +173,12 @@ void subject_jit_changed(struct subject *subject, uint64_t entry)
     catch_up_with_jit(subject);
 }
 
+void subject_module_freed(struct subject *subject, uint32_t id)
+{
+    op_names_module_freed(subject->op_names, id);
+    statements_forget(subject->statements);
+}
+
 void subject_forget(struct subject *subject)
 {
     attribution_forget_tasks(subject->attribution);
@@ -172,6 +186,7 @@ void subject_forget(struct subject *subject)
     if (loader_last_free(subject->context->loader, subject->pid) < subject->now)
         return;
     op_names_forget(subject->op_names);
+    statements_forget(subject->statements);
     g_hash_table_remove_all(subject->gpu_programs);
     inference_forget(subject->inference);
     if (subject->jit)
@@ -208,6 +223,31 @@ const char *subject_python_function(struct subject *subject, const struct python
     return known ? known->code->name : NULL;
 }
 
+static const char *name_file(struct subject *subject, const char *file)
+{
+    if (!notebook_is_cell(file))
+        return file;
+
+    char *cell = g_hash_table_lookup(subject->cells, file);
+    if (!cell) {
+        BOOK_AS_READING(subject);
+
+        if (g_hash_table_size(subject->cells) == MAX_PYTHON_CODES)
+            g_hash_table_remove_all(subject->cells);
+        cell = notebook_name_cell(&subject->memory.memory, &subject->facts.python, file);
+        g_hash_table_insert(subject->cells, g_strdup(file), cell);
+    }
+    return cell;
+}
+
+uint32_t subject_define_line(struct subject *subject, const char *function, const char *file,
+                             uint32_t line, uint32_t caller)
+{
+    return define_traced_frame(subject->context->definitions,
+                               cpython_is_library(file) ? FRAME_PYTHON_LIBRARY : FRAME_PYTHON,
+                               function, name_file(subject, file), line, caller);
+}
+
 uint32_t subject_python_frame(struct subject *subject, const struct python_frame *frame)
 {
     struct definitions *definitions = subject->context->definitions;
@@ -221,10 +261,8 @@ uint32_t subject_python_frame(struct subject *subject, const struct python_frame
     if (!id) {
         int64_t offset = (int64_t)frame->position - subject->facts.python.frames.code_instructions;
 
-        id = define_frame(
-            definitions,
-            cpython_is_library(known->code->file) ? FRAME_PYTHON_LIBRARY : FRAME_PYTHON,
-            known->code->name, known->code->file, python_code_line(known->code, offset));
+        id = subject_define_line(subject, known->code->name, known->code->file,
+                                 python_code_line(known->code, offset), 0);
         g_hash_table_insert(known->frame_ids, GUINT_TO_POINTER(frame->position),
                             GUINT_TO_POINTER(id));
     }

@@ -33,11 +33,14 @@ struct subject {
     bool jit_is_behind;
     GPtrArray *library_kernels; /* struct images */
     GHashTable *python_code;
+    GHashTable *cells;        /* a notebook's file names, to its cells' names */
+    GHashTable *compilers;    /* threads that have been seen to begin or end a compilation */
     GHashTable *gpu_programs; /* by the module's address */
 
     /* Each of these belongs to the file of its name. */
     struct op_names *op_names;
     struct op_runs *op_runs;
+    struct statements *statements;
     struct attribution *attribution;
     struct inference *inference;
 };
@@ -68,11 +71,17 @@ bool subject_is_unchanged(const struct subject *subject);
 /* `entry` is that of an object that was freed, or 0 if one was added. */
 void subject_jit_changed(struct subject *subject, uint64_t entry);
 
+void subject_module_freed(struct subject *subject, uint32_t id);
+
 /* Forgets all that an event which was lost could have put out of date. */
 void subject_forget(struct subject *subject);
 
 /* The id of the frame's definition. */
 uint32_t subject_python_frame(struct subject *subject, const struct python_frame *frame);
+
+/* The same for a frame that is known by its names. `caller` is as for define_traced_frame(). */
+uint32_t subject_define_line(struct subject *subject, const char *function, const char *file,
+                             uint32_t line, uint32_t caller);
 
 /* Its function's qualified name, or NULL. */
 const char *subject_python_function(struct subject *subject, const struct python_frame *frame);

@@ -145,6 +145,7 @@ bool cpython_view(const struct cpython *python, uint64_t bias, struct cpython_vi
     *frames = frame_layouts[python->minor - OLDEST_MINOR];
     frames->interpreters += bias + python->runtime + python->interpreters_offset;
     frames->interpreter_threads += (uint32_t)python->threads_offset;
+    frames->thread_previous = 0;
     frames->thread_next = 8;
     frames->frame_instruction = 56;
     frames->code_file = 112;

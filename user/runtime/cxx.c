@@ -20,6 +20,9 @@ struct parse_table {
 #define FIELD_ENTRY_SIZE 12
 #define MAX_MESSAGE_SIZE 1024
 
+#define MAP_SIZE_SHIFT 17
+#define MAX_MAP_CAPACITY (1U << 20)
+
 bool cxx_read_string(struct memory *memory, bool libcxx, uint64_t address, char *text)
 {
     __u64 words[STRING_WORDS];
@@ -53,6 +56,54 @@ GArray *cxx_read_vector(struct memory *memory, uint64_t address, size_t limit)
     return memory->read(memory, vector.begin, words->data, vector.end - vector.begin)
                ? g_steal_pointer(&words)
                : NULL;
+}
+
+/* Its first word is twice its size, plus 1 if the elements are on the heap. */
+int absl_read_inlined(struct memory *memory, uint64_t address, uint64_t *words, size_t limit)
+{
+    uint64_t head;
+
+    if (!memory->read(memory, address, &head, sizeof(head)) || head >> 1 > limit)
+        return -1;
+
+    uint64_t data = head & 1 ? memory_word(memory, address + 8) : address + 8;
+    return is_pointer(data) && memory->read(memory, data, words, (head >> 1) * sizeof(*words))
+               ? (int)(head >> 1)
+               : -1;
+}
+
+/* The table begins with its capacity, which is all ones, and a word with its size. A newer Abseil
+ * has only the second, with the capacity's bit count in its low byte. Pointers to the control
+ * bytes and the slots follow, or at a capacity of 1 the slot itself. */
+GArray *absl_read_map(struct memory *memory, uint64_t address)
+{
+    uint64_t head[4];
+    uint64_t again[4];
+
+    if (!memory->read(memory, address, head, sizeof(head)))
+        return NULL;
+
+    bool has_capacity = (head[0] & (head[0] + 1)) == 0;
+    uint64_t capacity = has_capacity ? head[0] : (UINT64_C(1) << (head[0] & 63)) - 1;
+    uint64_t size = head[has_capacity] >> MAP_SIZE_SHIFT;
+    const uint64_t *rest = head + 1 + has_capacity;
+    g_autoptr(GArray) full = g_array_new(false, false, sizeof(struct absl_slot));
+    if (capacity > MAX_MAP_CAPACITY || size > capacity)
+        return NULL;
+    if (capacity <= 1)
+        return g_array_append_vals(g_steal_pointer(&full), rest, (guint)size);
+
+    g_autofree int8_t *controls = g_malloc(capacity);
+    g_autofree struct absl_slot *slots = g_new(struct absl_slot, capacity);
+    if (!memory->read(memory, rest[0], controls, capacity) ||
+        !memory->read(memory, rest[1], slots, capacity * sizeof(*slots)) ||
+        !memory->read(memory, address, again, sizeof(again)) ||
+        memcmp(head, again, (3 + has_capacity) * sizeof(*head)) != 0)
+        return NULL;
+    for (size_t i = 0; i < capacity; i++)
+        if (controls[i] >= 0)
+            g_array_append_val(full, slots[i]);
+    return full->len == size ? g_steal_pointer(&full) : NULL;
 }
 
 uint32_t protobuf_field_offset(struct memory *memory, uint64_t table, unsigned field)

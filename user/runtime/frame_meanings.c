@@ -33,6 +33,8 @@ static const struct {
     {"_ZN4mlir6detail17OpToOpPassAdaptor*", MEANS_COMPILER},
 
     {"blas_thread_server", MEANS_BLAS_LOOP},
+    {"_ZN3xla3cpu16SlinkyThreadPool4Impl11WorkOnTasksE*", MEANS_ANY_WORK},
+    {"_Z*N6slinky*eval*", MEANS_EVALUATOR},
 };
 
 enum frame_meaning frame_meaning(struct function *function)

@@ -13,6 +13,8 @@ enum frame_meaning {
     MEANS_POOL_IDLE,   /* looks or waits for a task */
     MEANS_RUNNER_LOOP, /* of the threads that start asynchronous executions */
     MEANS_BLAS_LOOP,   /* of OpenBLAS's own pool */
+    MEANS_EVALUATOR,   /* runs a statement of a YNNPACK op */
+    MEANS_ANY_WORK,    /* takes whatever work YNNPACK has queued, for any op */
 };
 
 /* Works it out once, and keeps it in the function. `function` may be NULL. */

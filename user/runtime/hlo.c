@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/cxx.h"
+#include "runtime/hlo_inherit.h"
 #include "runtime/hlo_layout.h"
 #include "runtime/hlo_registry.h"
 
@@ -21,12 +22,13 @@ struct reading {
 static void free_instruction(void *instruction)
 {
     g_clear_pointer(&((struct hlo_instruction *)instruction)->callees, g_array_unref);
+    g_free(((struct hlo_instruction *)instruction)->operands);
     g_free(instruction);
 }
 
-/* These have no class of their own, but XLA names an instruction after its opcode. */
-static bool is_named_for(const char *name, const char *opcode)
+bool hlo_is_named_for(const struct hlo_instruction *instruction, const char *opcode)
 {
+    const char *name = instruction->name;
     size_t size = strlen(opcode);
 
     return strncmp(name, opcode, size) == 0 && (name[size] == '\0' || name[size] == '.');
@@ -41,7 +43,8 @@ static bool read_instruction(struct reading *reading, uint64_t address, uint64_t
         layout->metadata ? memory_word(view->memory, address + layout->metadata) : 0;
     char name[CXX_MAX_STRING + 1];
 
-    instruction->origin = (struct hlo_origin){"", "", 0};
+    instruction->origin = (struct hlo_origin){""};
+    instruction->shape.text = "";
     if (!xla_is_a(view, address, JAXLIB_INSTRUCTION_VTABLES) ||
         memory_word(view->memory, address + layout->parent) != computation ||
         !cxx_read_string(view->memory, xla_has_libcxx(view), address + layout->name, name) ||
@@ -49,7 +52,12 @@ static bool read_instruction(struct reading *reading, uint64_t address, uint64_t
         return false;
     instruction->name = g_string_chunk_insert(reading->module->strings, name);
     instruction->is_plumbing = xla_is_a(view, address, JAXLIB_PLUMBING_VTABLES) ||
-                               is_named_for(name, "tuple") || is_named_for(name, "bitcast");
+                               hlo_is_named_for(instruction, "tuple") ||
+                               hlo_is_named_for(instruction, "bitcast");
+    if (layout->shape)
+        hlo_shape_read(view->memory,
+                       hlo_find_shape(view, address, layout->shape, layout->shape_is_shared),
+                       reading->module->strings, &instruction->shape);
     reading->text_bytes += strlen(name) + strlen(instruction->origin.op_name);
 
     /* The computation that a reduction or a sort applies is a part of it, and not a member. */
@@ -62,6 +70,35 @@ static bool read_instruction(struct reading *reading, uint64_t address, uint64_t
             g_clear_pointer(&instruction->callees, g_array_unref);
     }
     return reading->text_bytes < MAX_TEXT_BYTES;
+}
+
+/* `addresses` are those of `own`, which are all the instructions of one computation. */
+static bool read_operands(struct reading *reading, const GArray *addresses, const GPtrArray *own)
+{
+    g_autoptr(GHashTable) by_address = g_hash_table_new(NULL, NULL);
+    uint64_t operands[HLO_MAX_OPERANDS];
+
+    for (size_t i = 0; i < own->len; i++)
+        g_hash_table_insert(by_address, GSIZE_TO_POINTER(g_array_index(addresses, uint64_t, i)),
+                            own->pdata[i]);
+
+    for (size_t i = 0; reading->layout.operands && i < own->len; i++) {
+        struct hlo_instruction *instruction = own->pdata[i];
+        int count = absl_read_inlined(
+            reading->view.memory, g_array_index(addresses, uint64_t, i) + reading->layout.operands,
+            operands, HLO_MAX_OPERANDS);
+
+        instruction->operand_count = (size_t)MAX(count, 0);
+        instruction->operands = g_new0(struct hlo_instruction *, instruction->operand_count);
+        reading->text_bytes += sizeof(void *) * instruction->operand_count;
+        for (int k = 0; k < count; k++)
+            if (!(instruction->operands[k] =
+                      g_hash_table_lookup(by_address, GSIZE_TO_POINTER(operands[k]))))
+                return false;
+        if (reading->text_bytes >= MAX_TEXT_BYTES)
+            return false;
+    }
+    return true;
 }
 
 static bool read_computation(struct reading *reading, uint64_t computation)
@@ -84,7 +121,28 @@ static bool read_computation(struct reading *reading, uint64_t computation)
             return false;
         g_hash_table_insert(module->by_name, (char *)instruction->name, instruction);
     }
-    return true;
+    return read_operands(reading, addresses, own);
+}
+
+static void find_callers(const struct hlo_module *module)
+{
+    for (size_t i = 0; i < module->instructions->len; i++) {
+        struct hlo_instruction *caller = module->instructions->pdata[i];
+
+        for (size_t c = 0; caller->callees && c < caller->callees->len; c++) {
+            const GPtrArray *body =
+                g_hash_table_lookup(module->computations,
+                                    GSIZE_TO_POINTER(g_array_index(caller->callees, uint64_t, c)));
+
+            for (size_t k = 0; body && k < body->len; k++) {
+                struct hlo_instruction *inner = body->pdata[k];
+
+                if (inner->caller)
+                    break;
+                inner->caller = caller;
+            }
+        }
+    }
 }
 
 static const char *find_root_scope(const struct hlo_module *module)
@@ -100,6 +158,30 @@ static const char *find_root_scope(const struct hlo_module *module)
     return "";
 }
 
+/* All of such a module was traced under one stack, and its function is not on that. */
+static bool is_shared_by_callers(const struct hlo_module *module)
+{
+    const struct hlo_frame *only = NULL;
+    size_t size = strlen(module->root_scope);
+
+    for (size_t i = 0; i < module->instructions->len; i++) {
+        const struct hlo_instruction *instruction = module->instructions->pdata[i];
+        const struct hlo_frame *frame = instruction->origin.frame;
+
+        if (frame && only && (frame->file != only->file || frame->line != only->line))
+            return false;
+        only = frame ? frame : only;
+    }
+    if (!only || !g_str_has_prefix(module->root_scope, "jit(") || strchr(module->root_scope, '<'))
+        return false;
+
+    g_autofree char *name = g_strndup(module->root_scope + strlen("jit("), size - strlen("jit()"));
+    for (; only; only = only->caller)
+        if (!*only->function || g_str_has_suffix(only->function, name))
+            return false;
+    return true;
+}
+
 static struct hlo_module *hlo_module_new(const char *name)
 {
     struct hlo_module *module = g_new0(struct hlo_module, 1);
@@ -110,6 +192,7 @@ static struct hlo_module *hlo_module_new(const char *name)
     module->computations =
         g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
     module->strings = g_string_chunk_new(4096);
+    module->frames = g_ptr_array_new_with_free_func(g_free);
     return module;
 }
 
@@ -128,7 +211,7 @@ struct hlo_module *hlo_module_read(const struct xla_view *view, uint64_t address
 
     g_autoptr(HloModule) module = reading.module = hlo_module_new(name);
     g_autoptr(HloMetadataReader) metadata = reading.metadata =
-        hlo_metadata_reader_new(&reading.view, address, module->strings, error);
+        hlo_metadata_reader_new(&reading.view, address, module->strings, module->frames, error);
     if (!metadata || !hlo_layout_discover(&reading.view, address, &reading.layout, error))
         return NULL;
 
@@ -142,6 +225,10 @@ struct hlo_module *hlo_module_read(const struct xla_view *view, uint64_t address
         return NULL;
     }
     module->root_scope = find_root_scope(module);
+    module->has_shapes = reading.layout.shape;
+    module->is_shared_by_callers = is_shared_by_callers(module);
+    find_callers(module);
+    hlo_inherit(module);
     return g_steal_pointer(&module);
 }
 
@@ -153,6 +240,7 @@ void hlo_module_free(struct hlo_module *module)
     g_hash_table_unref(module->by_name);
     g_ptr_array_unref(module->instructions);
     g_string_chunk_free(module->strings);
+    g_ptr_array_unref(module->frames);
     g_free(module->name);
     g_free(module);
 }
@@ -187,7 +275,7 @@ GPtrArray *hlo_list_members(const struct hlo_module *module,
     return members;
 }
 
-bool hlo_module_is_idle(const struct hlo_module *module)
+bool hlo_may_be_idle(const char *module)
 {
     /* JAX jits these by itself, and its own functions, whose names begin with _. */
     static const char *const meant_to_be[] = {"jit_convert_element_type",
@@ -209,15 +297,19 @@ bool hlo_module_is_idle(const struct hlo_module *module)
                                               "jit_stop_gradient",
                                               NULL};
 
+    return g_strv_contains(meant_to_be, module) ||
+           (g_str_has_prefix(module, "jit__") && !g_str_has_prefix(module, "jit__lambda"));
+}
+
+bool hlo_module_is_idle(const struct hlo_module *module)
+{
     for (size_t i = 0; i < module->instructions->len; i++) {
         const struct hlo_instruction *instruction = module->instructions->pdata[i];
 
         /* XLA copies a result that is an argument. What the user wrote has a scope. */
         if (instruction->callees || strchr(instruction->origin.op_name, '/') ||
-            !(instruction->is_plumbing || is_named_for(instruction->name, "copy")))
+            !(instruction->is_plumbing || hlo_is_named_for(instruction, "copy")))
             return false;
     }
-    return !g_strv_contains(meant_to_be, module->name) &&
-           (!g_str_has_prefix(module->name, "jit__") ||
-            g_str_has_prefix(module->name, "jit__lambda"));
+    return !hlo_may_be_idle(module->name);
 }

@@ -26,6 +26,7 @@ struct evidence {
     GArray *witnesses;
     bool has_callers;
     uint32_t callees; /* the offset that is being tried */
+    bool shape_is_shared;
 };
 
 /* Keeps the last word of each element, unless it is null: XLA leaves holes where it removes. */
@@ -197,6 +198,37 @@ static enum verdict is_extras(const struct evidence *evidence, const struct witn
                : AGAINST;
 }
 
+static enum verdict is_operands(const struct evidence *evidence, const struct witness *witness,
+                                uint32_t offset)
+{
+    uint64_t operands[HLO_MAX_OPERANDS];
+    int count = absl_read_inlined(evidence->view->memory, witness->instruction + offset, operands,
+                                  HLO_MAX_OPERANDS);
+
+    if (count <= 0)
+        return count == 0 ? SILENT : AGAINST;
+    return xla_is_a(evidence->view, operands[0], JAXLIB_INSTRUCTION_VTABLES) &&
+                   xla_is_a(evidence->view, operands[count - 1], JAXLIB_INSTRUCTION_VTABLES)
+               ? FOR
+               : AGAINST;
+}
+
+uint64_t hlo_find_shape(const struct xla_view *view, uint64_t instruction, uint32_t offset,
+                        bool is_shared)
+{
+    return is_shared ? memory_word(view->memory, instruction + offset) : instruction + offset;
+}
+
+static enum verdict is_shape(const struct evidence *evidence, const struct witness *witness,
+                             uint32_t offset)
+{
+    uint64_t address =
+        hlo_find_shape(evidence->view, witness->instruction, offset, evidence->shape_is_shared);
+    struct hlo_shape shape;
+
+    return hlo_shape_read(evidence->view->memory, address, NULL, &shape) ? FOR : AGAINST;
+}
+
 /* The first offset that some instruction speaks for, and none against. */
 static uint32_t elect(const struct evidence *evidence, test *judge)
 {
@@ -215,6 +247,17 @@ static uint32_t elect(const struct evidence *evidence, test *judge)
     return 0;
 }
 
+/* In every build the shape comes before the name. */
+static void elect_shape(struct evidence *evidence, struct hlo_layout *layout)
+{
+    for (int is_shared = 1; is_shared >= 0 && !layout->shape; is_shared--) {
+        evidence->shape_is_shared = layout->shape_is_shared = is_shared;
+        layout->shape = elect(evidence, is_shape);
+        if (layout->shape > layout->name || layout->shape <= layout->operands)
+            layout->shape = 0;
+    }
+}
+
 bool hlo_layout_discover(const struct xla_view *view, uint64_t module, struct hlo_layout *layout,
                          GError **error)
 {
@@ -231,6 +274,8 @@ bool hlo_layout_discover(const struct xla_view *view, uint64_t module, struct hl
     layout->parent = elect(&evidence, is_parent);
     layout->name = elect(&evidence, is_name);
     layout->metadata = elect(&evidence, is_metadata);
+    layout->operands = elect(&evidence, is_operands);
+    elect_shape(&evidence, layout);
     for (; evidence.has_callers && !layout->extras && evidence.callees < MAX_EXTRAS_OFFSET;
          evidence.callees += 8) {
         layout->extras = elect(&evidence, is_extras);

@@ -1,10 +1,10 @@
 #include "runtime/hlo_metadata.h"
 
-#include "runtime/cpython.h"
 #include "runtime/cxx.h"
 
 #define MAX_MODULE_SIZE 8192
-#define MAX_SOURCE_DEPTH 256
+#define MAX_SOURCE_DEPTH 512
+#define MAX_FRAMES 1000000
 
 enum field {
     OP_NAME,
@@ -12,9 +12,11 @@ enum field {
     SOURCE_LINE,
     FRAME_ID,
     FILES,
+    FUNCTIONS,
     LOCATIONS,
     FRAMES,
     LOCATION_FILE,
+    LOCATION_FUNCTION,
     LOCATION_LINE,
     FRAME_LOCATION,
     FRAME_PARENT,
@@ -32,9 +34,11 @@ static const struct {
     [SOURCE_LINE] = {JAXLIB_METADATA_TABLE, 4, 104},
     [FRAME_ID] = {JAXLIB_METADATA_TABLE, 15, 0},
     [FILES] = {JAXLIB_FRAME_INDEX_TABLE, 1, 0},
+    [FUNCTIONS] = {JAXLIB_FRAME_INDEX_TABLE, 2, 0},
     [LOCATIONS] = {JAXLIB_FRAME_INDEX_TABLE, 3, 0},
     [FRAMES] = {JAXLIB_FRAME_INDEX_TABLE, 4, 0},
     [LOCATION_FILE] = {JAXLIB_LOCATION_TABLE, 1, 0},
+    [LOCATION_FUNCTION] = {JAXLIB_LOCATION_TABLE, 2, 0},
     [LOCATION_LINE] = {JAXLIB_LOCATION_TABLE, 3, 0},
     [FRAME_LOCATION] = {JAXLIB_FRAME_TABLE, 1, 0},
     [FRAME_PARENT] = {JAXLIB_FRAME_TABLE, 2, 0},
@@ -45,7 +49,8 @@ struct hlo_metadata_reader {
     GStringChunk *strings;
     uint32_t offsets[FIELD_COUNT];
     uint64_t frame_index; /* the module's StackFrameIndexProto, or 0 */
-    GHashTable *sources;  /* a frame's id to its struct hlo_origin */
+    GPtrArray *frames;
+    GHashTable *by_id;
     char text[CXX_MAX_STRING + 1];
 };
 
@@ -74,13 +79,15 @@ static uint64_t find_frame_index(const struct hlo_metadata_reader *reader, uint6
 }
 
 struct hlo_metadata_reader *hlo_metadata_reader_new(const struct xla_view *view, uint64_t module,
-                                                    GStringChunk *strings, GError **error)
+                                                    GStringChunk *strings, GPtrArray *frames,
+                                                    GError **error)
 {
     g_autoptr(HloMetadataReader) reader = g_new0(struct hlo_metadata_reader, 1);
 
     reader->view = view;
     reader->strings = strings;
-    reader->sources = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    reader->frames = frames;
+    reader->by_id = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < FIELD_COUNT; i++) {
         uint64_t table = xla_address(view, fields[i].table);
 
@@ -97,7 +104,7 @@ struct hlo_metadata_reader *hlo_metadata_reader_new(const struct xla_view *view,
 
 void hlo_metadata_reader_free(struct hlo_metadata_reader *reader)
 {
-    g_hash_table_unref(reader->sources);
+    g_hash_table_unref(reader->by_id);
     g_free(reader);
 }
 
@@ -125,26 +132,49 @@ static uint64_t find_in_index(const struct hlo_metadata_reader *reader, enum fie
                             id - 1);
 }
 
-static bool read_source(struct hlo_metadata_reader *reader, uint32_t id, struct hlo_origin *source)
+static struct hlo_frame *keep_frame(struct hlo_metadata_reader *reader, struct hlo_frame frame)
 {
-    for (int depth = 0; id != 0 && depth < MAX_SOURCE_DEPTH; depth++) {
-        uint64_t frame = find_in_index(reader, FRAMES, id);
-        uint64_t location =
-            find_in_index(reader, LOCATIONS, read_number(reader, frame, FRAME_LOCATION));
-        const char *file = read_text(
-            reader, find_in_index(reader, FILES, read_number(reader, location, LOCATION_FILE)));
+    if (!frame.function || !frame.file || reader->frames->len == MAX_FRAMES)
+        return NULL;
+    g_ptr_array_add(reader->frames, g_memdup2(&frame, sizeof(frame)));
+    return reader->frames->pdata[reader->frames->len - 1];
+}
 
-        if (!file || !xla_is_a(reader->view, frame, JAXLIB_FRAME_VTABLE) ||
-            !xla_is_a(reader->view, location, JAXLIB_LOCATION_VTABLE))
-            return false;
-        if (!cpython_is_library(file)) {
-            source->file = file;
-            source->line = read_number(reader, location, LOCATION_LINE);
-            break;
-        }
-        id = read_number(reader, frame, FRAME_PARENT);
+static struct hlo_frame *read_frame(struct hlo_metadata_reader *reader, uint32_t id,
+                                    struct hlo_frame *caller)
+{
+    uint64_t frame = find_in_index(reader, FRAMES, id);
+    uint64_t location =
+        find_in_index(reader, LOCATIONS, read_number(reader, frame, FRAME_LOCATION));
+    uint32_t function = read_number(reader, location, LOCATION_FUNCTION);
+    uint32_t file = read_number(reader, location, LOCATION_FILE);
+
+    if (!xla_is_a(reader->view, frame, JAXLIB_FRAME_VTABLE) ||
+        !xla_is_a(reader->view, location, JAXLIB_LOCATION_VTABLE))
+        return NULL;
+    return keep_frame(
+        reader,
+        (struct hlo_frame){
+            caller, function ? read_text(reader, find_in_index(reader, FUNCTIONS, function)) : "",
+            read_text(reader, find_in_index(reader, FILES, file)),
+            read_number(reader, location, LOCATION_LINE)});
+}
+
+/* Reads the frames that are new, from the outermost in. */
+static struct hlo_frame *read_stack(struct hlo_metadata_reader *reader, uint32_t id)
+{
+    uint32_t missing[MAX_SOURCE_DEPTH];
+    struct hlo_frame *frame = NULL;
+    size_t count = 0;
+
+    while (id && count < MAX_SOURCE_DEPTH &&
+           !(frame = g_hash_table_lookup(reader->by_id, GUINT_TO_POINTER(id)))) {
+        missing[count++] = id;
+        id = read_number(reader, find_in_index(reader, FRAMES, id), FRAME_PARENT);
     }
-    return true;
+    while (count-- > 0 && (frame = read_frame(reader, missing[count], frame)))
+        g_hash_table_insert(reader->by_id, GUINT_TO_POINTER(missing[count]), frame);
+    return frame;
 }
 
 bool hlo_read_origin(struct hlo_metadata_reader *reader, uint64_t metadata,
@@ -155,27 +185,19 @@ bool hlo_read_origin(struct hlo_metadata_reader *reader, uint64_t metadata,
 
     if (!xla_is_a(reader->view, metadata, JAXLIB_METADATA_VTABLE))
         return false;
+
+    const char *file = offsets[SOURCE_FILE]
+                           ? read_text(reader, memory_word(memory, metadata + offsets[SOURCE_FILE]))
+                           : "";
+    uint32_t id = reader->frame_index ? read_number(reader, metadata, FRAME_ID) : 0;
     origin->op_name = read_text(reader, memory_word(memory, metadata + offsets[OP_NAME]));
-    origin->file = offsets[SOURCE_FILE]
-                       ? read_text(reader, memory_word(memory, metadata + offsets[SOURCE_FILE]))
-                       : "";
-    origin->line = read_number(reader, metadata, SOURCE_LINE);
-    if (!origin->op_name || !origin->file)
+    if (!origin->op_name || !file)
         return false;
 
-    uint32_t id = read_number(reader, metadata, FRAME_ID);
-    if (*origin->file || id == 0 || !reader->frame_index)
-        return true;
-
-    struct hlo_origin *source = g_hash_table_lookup(reader->sources, GUINT_TO_POINTER(id));
-    if (!source) {
-        source = g_new(struct hlo_origin, 1);
-        *source = (struct hlo_origin){.file = ""};
-        g_hash_table_insert(reader->sources, GUINT_TO_POINTER(id), source);
-        if (!read_source(reader, id, source))
-            return false;
-    }
-    origin->file = source->file;
-    origin->line = source->line;
-    return true;
+    if (id)
+        origin->frame = read_stack(reader, id);
+    else if (*file)
+        origin->frame = keep_frame(
+            reader, (struct hlo_frame){NULL, "", file, read_number(reader, metadata, SOURCE_LINE)});
+    return origin->frame || (!id && !*file);
 }

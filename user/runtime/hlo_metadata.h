@@ -1,19 +1,29 @@
-/* Reads the scope and the source line that JAX attached to an instruction. */
+/* Reads the scope and the Python stack that JAX attached to an instruction. */
 #pragma once
 
 #include "runtime/xla_view.h"
 
-struct hlo_origin {
-    const char *op_name; /* "jit(step)/layer0/dot_general", or "" */
-    const char *file;    /* of the innermost frame outside Python's and JAX's libraries, or "" */
+/* A Python frame at the time that JAX traced the function. */
+struct hlo_frame {
+    struct hlo_frame *caller; /* or NULL */
+    const char *function;
+    const char *file;
     uint32_t line;
+    uint32_t capture_id; /* for the recorder's use, and 0 at first */
+};
+
+struct hlo_origin {
+    const char *op_name;     /* "jit(step)/layer0/dot_general", or "" */
+    struct hlo_frame *frame; /* the innermost, or NULL; an old jaxlib keeps no callers */
 };
 
 struct hlo_metadata_reader;
 
-/* Strings go into `strings`, and last as long as it does. */
+/* Strings go into `strings` and frames into `frames`, which must free them with g_free(). */
 struct hlo_metadata_reader *hlo_metadata_reader_new(const struct xla_view *view, uint64_t module,
-                                                    GStringChunk *strings, GError **error);
+                                                    GStringChunk *strings, GPtrArray *frames,
+                                                    GError **error);
+
 void hlo_metadata_reader_free(struct hlo_metadata_reader *reader);
 
 typedef struct hlo_metadata_reader HloMetadataReader;

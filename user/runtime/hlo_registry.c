@@ -74,6 +74,22 @@ GArray *hlo_registry_list(const struct xla_view *view, uint32_t id)
     return longest;
 }
 
+/* The table keeps freed entries' bytes, and ids count up. */
+GHashTable *hlo_registry_ids(const struct xla_view *view)
+{
+    g_autoptr(GArray) entries = hlo_registry_list(view, HLO_ANY_ID);
+    GHashTable *ids = g_hash_table_new(NULL, NULL);
+
+    for (size_t i = 0; i < entries->len; i++) {
+        const struct hlo_registration *entry = &g_array_index(entries, struct hlo_registration, i);
+        void *module = GSIZE_TO_POINTER(entry->module);
+
+        if (entry->id >= GPOINTER_TO_UINT(g_hash_table_lookup(ids, module)))
+            g_hash_table_insert(ids, module, GUINT_TO_POINTER(entry->id));
+    }
+    return ids;
+}
+
 bool hlo_read_module_name(const struct xla_view *view, uint64_t module, char *name)
 {
     return xla_is_a(view, module, JAXLIB_MODULE_VTABLE) &&

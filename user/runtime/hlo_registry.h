@@ -13,5 +13,8 @@ struct hlo_registration {
 #define HLO_ANY_ID UINT32_MAX
 GArray *hlo_registry_list(const struct xla_view *view, uint32_t id);
 
+/* The id of each module, by its address. */
+GHashTable *hlo_registry_ids(const struct xla_view *view);
+
 /* `name` has room for CXX_MAX_STRING bytes and a NUL. */
 bool hlo_read_module_name(const struct xla_view *view, uint64_t module, char *name);

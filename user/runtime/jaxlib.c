@@ -76,6 +76,9 @@ static bool plan_module_names(struct planner *planner, GError **error)
     if (!executable || !plan_modules(planner, error))
         return false;
     planner->jaxlib->layout.executable_vtable = executable->address + VTABLE_HEADER_SIZE;
+
+    const struct elf_symbol *copy = jaxlib_symbol(planner->symbols, JAXLIB_COPY_THUNK_VTABLE, NULL);
+    planner->jaxlib->layout.copy_vtable = copy ? copy->address + VTABLE_HEADER_SIZE : 0;
     return true;
 }
 
@@ -160,6 +163,8 @@ struct runtime_layout jaxlib_layout(const struct jaxlib *jaxlib, uint64_t bias)
         layout.executable_vtable += bias;
     if (layout.module_vtable)
         layout.module_vtable += bias;
+    if (layout.copy_vtable)
+        layout.copy_vtable += bias;
     if (layout.jit_descriptor)
         layout.jit_descriptor += bias;
     return layout;

@@ -25,6 +25,11 @@ enum jaxlib_symbol {
     JAXLIB_MODULE_VTABLE,
     JAXLIB_GET_MODULE, /* an executable's accessor, from 0.12.2 */
     JAXLIB_LIBCXX,     /* present if jaxlib was built with libc++ */
+    JAXLIB_CLIENT_VTABLE,
+    JAXLIB_IFRT_VTABLE,
+    JAXLIB_HOLDER_VTABLES, /* of what lies between an ifrt executable and a back end's own */
+    JAXLIB_PLUGIN_HOLDER_VTABLE,
+    JAXLIB_LAUNCH_COUNTERS, /* from 0.8.1 */
 
     JAXLIB_RUN_OP,
     JAXLIB_EXECUTOR, /* the functions that call it */
@@ -34,6 +39,10 @@ enum jaxlib_symbol {
     JAXLIB_SCHEDULE_TASK,
     JAXLIB_THUNK_VTABLES,
     JAXLIB_CONTROL_FLOW_VTABLES,
+    JAXLIB_WHILE_VTABLE,
+    JAXLIB_CONDITIONAL_VTABLE,
+    JAXLIB_COPY_THUNK_VTABLE,
+    JAXLIB_STATEMENT_VTABLES, /* of the nodes of a YNNPACK op's program */
     JAXLIB_JIT_DESCRIPTOR,
     JAXLIB_JIT_CHANGE,
     JAXLIB_ONEDNN_TABLES,

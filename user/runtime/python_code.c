@@ -40,6 +40,32 @@ char *python_read_str(struct memory *memory, const struct runtime_layout *layout
     return g_string_free(text, false);
 }
 
+GString *python_read_whole_str(struct memory *memory, const struct runtime_layout *layout,
+                               uint64_t str, size_t max_length)
+{
+    uint32_t state = memory_u32(memory, str + layout->str_state);
+    uint64_t width = state >> 2 & 7;
+    uint64_t length = memory_word(memory, str + layout->str_length);
+
+    if (!(state & STR_COMPACT) || (width != 1 && width != 2 && width != 4) || length > max_length)
+        return NULL;
+
+    g_autofree uint8_t *data = g_malloc(length * width + 1);
+    if (!memory->read(memory,
+                      str + (state & STR_ASCII ? layout->str_ascii_data : layout->str_compact_data),
+                      data, length * width))
+        return NULL;
+
+    GString *text = g_string_sized_new(length);
+    for (size_t i = 0; i < length; i++) {
+        gunichar character = 0;
+
+        memcpy(&character, data + i * width, width);
+        g_string_append_unichar(text, character);
+    }
+    return text;
+}
+
 /* A freed object keeps its fields, but its count of references is 0 or a free list's link. */
 bool python_is_alive(struct memory *memory, uint64_t object)
 {

@@ -14,6 +14,12 @@ struct thunk {
 /* Fails unless there is a thunk at that address. */
 bool thunk_read(const struct xla_view *view, uint64_t address, struct thunk *thunk);
 
+/* The first thunk of a CpuExecutable, or 0. */
+uint64_t thunk_of_executable(const struct xla_view *view, uint64_t executable);
+
+/* Adds the addresses of all of a CpuExecutable's thunks to a set, those inside loops too. */
+void thunks_collect(const struct xla_view *view, uint64_t executable, GHashTable *thunks);
+
 /* The thunk of a ThunkExecutor's node, from that node's distance in bytes to the first; or 0. */
 uint64_t thunk_of_node(const struct xla_view *view, uint64_t executor, uint64_t offset);
 

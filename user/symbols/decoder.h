@@ -6,7 +6,7 @@
 struct decoder {
     /* Appends to `code`, from its start to its end. */
     bool (*decode)(const uint8_t *bytes, struct code *code, GError **error);
-    uint32_t preserved; /* by calls, a bit for each register but the frame and stack pointers */
+    uint32_t preserved; /* by calls, a bit for each register but the stack pointer */
     int stack_pointer;
     const char *risky; /* the instructions that it marks so, in words */
 };

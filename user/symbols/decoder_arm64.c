@@ -208,7 +208,7 @@ static bool decode(const uint8_t *bytes, struct code *code, GError **error)
 
 const struct decoder decoder_arm64 = {
     .decode = decode,
-    .preserved = PRESERVED,
+    .preserved = PRESERVED | 1U << REGISTER_FP,
     .stack_pointer = STACK_POINTER,
     .risky = "an atomic, system or scalable vector instruction, or the load of a literal",
 };

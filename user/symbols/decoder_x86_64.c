@@ -168,7 +168,7 @@ static bool decode(const uint8_t *bytes, struct code *code, GError **error)
 
 const struct decoder decoder_x86_64 = {
     .decode = decode,
-    .preserved = PRESERVED,
+    .preserved = PRESERVED | 1U << REGISTER_FP, /* a build without frame pointers uses it too */
     .stack_pointer = STACK_POINTER,
     .risky = "a vector instruction or a nop",
 };

@@ -2,10 +2,11 @@
 
 #include <string.h>
 
+#include "timeline/counts.h"
 #include "timeline/scopes.h"
 
 struct breakdown {
-    double scale; /* for the runs of the cost that is being split */
+    struct count runs; /* of the cost that is being split */
     GPtrArray *rows;
     GHashTable *by_key;
     GHashTable *keys; /* for rows that no one pointer identifies */
@@ -47,23 +48,29 @@ static struct cost_row *find_row(struct breakdown *breakdown, const void *key, c
     return row;
 }
 
+/* `part` is the row's share of the cost's op. */
 static void charge(const struct breakdown *breakdown, struct cost_row *row,
-                   const struct tally_cost *cost, bool shared)
+                   const struct tally_cost *cost, double part, bool shared)
 {
     row->samples += cost->samples;
     row->inferred += cost->inferred;
     row->cpu_ns += cost->cpu_ns;
     row->gpu_count += cost->gpu_count;
     row->gpu_ns += cost->gpu_ns;
+    row->apportioned_ns += part * (double)cost->cpu_ns;
+    row->apportioned_gpu_ns += part * (double)cost->gpu_ns;
     row->shared_ns += shared ? cost->cpu_ns + cost->gpu_ns : 0;
     row->op_ns += cost->op ? cost->cpu_ns : 0;
     row->shared |= shared;
-    if (!cost->runs)
+    if (cost->op && cost->op->is_inherited)
+        row->inherited_ns += part * (double)(cost->cpu_ns + cost->gpu_ns);
+    if (!cost->process)
         return;
 
-    row->runs += whole_number((double)cost->runs * breakdown->scale);
-    row->observed += cost->runs;
-    row->wall_ns += whole_number((double)cost->wall_ns * breakdown->scale);
+    count_add(&row->runs, &breakdown->runs);
+    if (cost->runs)
+        row->wall_ns += whole_number((double)cost->wall_ns / (double)cost->runs *
+                                     (double)breakdown->runs.value);
     row->scaled |= cost->process->has_op_gaps;
 }
 
@@ -72,20 +79,22 @@ static void charge_role(struct breakdown *breakdown, const struct tally_cost *co
     struct cost_row *row = find_row(breakdown, role_name(cost->role), role_name(cost->role));
 
     row->role = cost->role;
-    charge(breakdown, row, cost, false);
+    charge(breakdown, row, cost, 1, false);
 }
 
 /* A loop's run holds those of its body, so only the op view counts both. */
 static bool is_counted_twice(const struct tally_cost *cost)
 {
-    return cost->runs && cost->op->is_control_flow;
+    return cost->process && cost->op->is_control_flow;
 }
 
 /* Two processes that run one program define its ops twice. */
 static const void *op_key(struct breakdown *breakdown, const struct op *op)
 {
-    return key_from(breakdown, g_strdup_printf("%g %p %p %p", op->flops, (const void *)op->frame,
-                                               (const void *)op->scope, (const void *)op->op_name));
+    return key_from(breakdown,
+                    g_strdup_printf("%g %p %p %p %p %p", op->flops, (const void *)op->shape,
+                                    (const void *)op->operand_shapes, (const void *)op->frame,
+                                    (const void *)op->scope, (const void *)op->op_name));
 }
 
 static void split_by_op(struct breakdown *breakdown, const struct tally_cost *cost)
@@ -97,7 +106,9 @@ static void split_by_op(struct breakdown *breakdown, const struct tally_cost *co
 
     struct cost_row *row = find_row(breakdown, op_key(breakdown, cost->op), cost->op->name);
     row->op = cost->op;
-    charge(breakdown, row, cost, false);
+    if (cost->op->sources->len == 0 && cost->source && (!row->source || cost->cpu_ns > row->cpu_ns))
+        row->source = cost->source;
+    charge(breakdown, row, cost, 1, false);
     row->shared = cost->op->scopes->len > 1;
 }
 
@@ -105,22 +116,30 @@ static void charge_scope(struct breakdown *breakdown, const struct tally_cost *c
                          const struct stack *scope)
 {
     struct cost_row *row = find_row(breakdown, scope, NULL);
-    const GPtrArray *scopes = cost->op->scopes;
+    const GArray *parts = cost->op->parts;
+    double time = (double)(cost->cpu_ns + cost->gpu_ns);
+    double within = 0;
     bool shared = false;
-    bool backward = false;
+    bool has_backward = false;
 
-    for (size_t i = 0; i < scopes->len; i++) {
-        const struct stack *member = scopes->pdata[i];
+    for (size_t i = 0; i < parts->len; i++) {
+        const struct op_part *part = &g_array_index(parts, struct op_part, i);
+        bool is_backward = strcmp(part->scope->frame->name, BACKWARD_SCOPE) == 0;
 
-        if (member && scope_is_within(member, scope))
-            backward |= strcmp(member->frame->name, BACKWARD_SCOPE) == 0;
-        else
+        if (!scope_is_within(part->scope, scope)) {
             shared = true;
+            continue;
+        }
+        within += part->share;
+        has_backward |= is_backward;
+        row->backward_ns += is_backward ? part->share * time : 0;
+        row->self_ns += part->scope == scope ? part->share * time : 0;
     }
+
     if (!row->name)
         row->name = scope_path(row->scope = scope);
-    row->backward_ns += backward ? cost->cpu_ns + cost->gpu_ns : 0;
-    charge(breakdown, row, cost, shared);
+    row->whole_backward_ns += has_backward ? cost->cpu_ns + cost->gpu_ns : 0;
+    charge(breakdown, row, cost, shared ? within : 1, shared);
 }
 
 static void split_by_scope(struct breakdown *breakdown, const struct tally_cost *cost)
@@ -135,29 +154,55 @@ static void split_by_scope(struct breakdown *breakdown, const struct tally_cost 
             charge_scope(breakdown, cost, scope);
 }
 
-static void charge_source(struct breakdown *breakdown, const struct tally_cost *cost,
-                          const struct source *source, bool shared)
+/* A part with no line of the user's goes to the line that launched its op. */
+static const struct source *line_of_part(const struct op_part *part, const struct tally_cost *cost)
 {
-    struct cost_row *row = find_row(breakdown, source, source->name);
+    return cost->source && (!part->source || (part->source->rank == RANK_LIBRARY &&
+                                              cost->source->rank > RANK_LIBRARY))
+               ? cost->source
+               : part->source;
+}
 
+static void charge_source(struct breakdown *breakdown, const struct tally_cost *cost,
+                          const struct source *source)
+{
+    static const char no_line[] = "ops with no line";
+    struct cost_row *row =
+        source ? find_row(breakdown, source, source->name) : find_row(breakdown, no_line, no_line);
+    double own = 0;
+    bool shared = false;
+
+    for (size_t i = 0; cost->op && i < cost->op->parts->len; i++) {
+        const struct op_part *part = &g_array_index(cost->op->parts, struct op_part, i);
+
+        if (line_of_part(part, cost) != source) {
+            shared = true;
+            continue;
+        }
+        own += part->share;
+        if (part->source != source && !cost->op->is_inherited)
+            row->inherited_ns += part->share * (double)(cost->cpu_ns + cost->gpu_ns);
+    }
     row->source = source;
-    charge(breakdown, row, cost, shared);
+    charge(breakdown, row, cost, shared ? own : 1, shared);
 }
 
 static void split_by_source(struct breakdown *breakdown, const struct tally_cost *cost)
 {
-    static const char no_line[] = "ops with no line";
+    g_autoptr(GHashTable) charged = g_hash_table_new(NULL, NULL);
 
-    if (is_counted_twice(cost))
-        return;
-    if (cost->op && cost->op->sources->len == 0)
-        charge(breakdown, find_row(breakdown, no_line, no_line), cost, false);
-    else if (!cost->op && cost->source)
-        charge_source(breakdown, cost, cost->source, false);
+    if (!cost->op && cost->source)
+        charge_source(breakdown, cost, cost->source);
     else if (!cost->op)
         charge_role(breakdown, cost);
-    for (size_t i = 0; cost->op && i < cost->op->sources->len; i++)
-        charge_source(breakdown, cost, cost->op->sources->pdata[i], cost->op->sources->len > 1);
+
+    for (size_t i = 0; cost->op && !is_counted_twice(cost) && i < cost->op->parts->len; i++) {
+        const struct source *source =
+            line_of_part(&g_array_index(cost->op->parts, struct op_part, i), cost);
+
+        if (g_hash_table_add(charged, (void *)source))
+            charge_source(breakdown, cost, source);
+    }
 }
 
 static int compare_ops(const void *left, const void *right)
@@ -196,7 +241,7 @@ static void split_by_kernel(struct breakdown *breakdown, const struct tally_cost
         row->ops = g_ptr_array_new();
     if (cost->op && !g_ptr_array_find_with_equal_func(row->ops, cost->op, ops_equal, NULL))
         g_ptr_array_add(row->ops, (void *)cost->op);
-    charge(breakdown, row, cost, false);
+    charge(breakdown, row, cost, 1, false);
     row->shared = row->ops->len > 1;
 }
 
@@ -205,10 +250,10 @@ static int compare_costs(const void *left, const void *right)
     const struct cost_row *a = *(struct cost_row *const *)left;
     const struct cost_row *b = *(struct cost_row *const *)right;
 
-    if (a->gpu_ns != b->gpu_ns)
-        return a->gpu_ns > b->gpu_ns ? -1 : 1;
-    if (a->cpu_ns != b->cpu_ns)
-        return a->cpu_ns > b->cpu_ns ? -1 : 1;
+    if (a->apportioned_gpu_ns != b->apportioned_gpu_ns)
+        return a->apportioned_gpu_ns > b->apportioned_gpu_ns ? -1 : 1;
+    if (a->apportioned_ns != b->apportioned_ns)
+        return a->apportioned_ns > b->apportioned_ns ? -1 : 1;
     if (a->wall_ns != b->wall_ns)
         return a->wall_ns > b->wall_ns ? -1 : 1;
     return strcmp(a->name, b->name);
@@ -249,13 +294,13 @@ static void split(const struct timeline *timeline, const struct tally *tally, GP
     g_ptr_array_set_free_func(rows, free_row);
     g_hash_table_iter_init(&iterator, tally->costs);
     while (g_hash_table_iter_next(&iterator, (void **)&cost, NULL)) {
-        breakdown.scale = cost->runs ? tally_op_scale(tally, cost->process, cost->op->module) : 1;
+        breakdown.runs = cost->process ? count_runs(tally, cost) : (struct count){0};
         add(&breakdown, cost);
     }
     for (size_t i = 0; i < rows->len; i++) {
         struct cost_row *row = rows->pdata[i];
 
-        row->share = (double)row->cpu_ns / (double)MAX(timeline->quality.sampled_ns, 1);
+        row->share = row->apportioned_ns / (double)MAX(timeline->quality.sampled_ns, 1);
         if (row->ops)
             g_ptr_array_sort(row->ops, compare_ops);
     }
@@ -267,15 +312,28 @@ void breakdown_by_op(const struct timeline *timeline, const struct tally *tally,
     split(timeline, tally, rows, split_by_op);
 }
 
+/* An op that was probed and never sampled leaves them. */
+static void drop_empty_rows(GPtrArray *rows)
+{
+    for (guint i = rows->len; i-- > 0;) {
+        const struct cost_row *row = rows->pdata[i];
+
+        if (row->cpu_ns + row->gpu_ns == 0)
+            g_ptr_array_remove_index(rows, i);
+    }
+}
+
 void breakdown_by_scope(const struct timeline *timeline, const struct tally *tally, GPtrArray *rows)
 {
     split(timeline, tally, rows, split_by_scope);
+    drop_empty_rows(rows);
 }
 
 void breakdown_by_source(const struct timeline *timeline, const struct tally *tally,
                          GPtrArray *rows)
 {
     split(timeline, tally, rows, split_by_source);
+    drop_empty_rows(rows);
 }
 
 void breakdown_by_kernel(const struct timeline *timeline, const struct tally *tally,
@@ -284,23 +342,39 @@ void breakdown_by_kernel(const struct timeline *timeline, const struct tally *ta
     split(timeline, tally, rows, split_by_kernel);
 }
 
+void breakdown_limit_depth(GPtrArray *rows, size_t depth)
+{
+    for (guint i = rows->len; i-- > 0;) {
+        struct cost_row *row = rows->pdata[i];
+
+        if (depth_of(row) - 1 > depth)
+            g_ptr_array_remove_index(rows, i);
+        else if (depth_of(row) - 1 == depth && row->scope)
+            row->self_ns = row->apportioned_ns + row->apportioned_gpu_ns;
+    }
+}
+
+static int compare_weights(const void *left, const void *right)
+{
+    const struct cost_row *a = *(struct cost_row *const *)left;
+    const struct cost_row *b = *(struct cost_row *const *)right;
+    uint64_t x = whole_number(a->apportioned_ns + a->apportioned_gpu_ns);
+    uint64_t y = whole_number(b->apportioned_ns + b->apportioned_gpu_ns);
+
+    return (x < y) - (x > y);
+}
+
 /* A scope costs no less than one inside it, and comes first, so it is kept first. */
 void breakdown_trim(GPtrArray *rows, size_t limit)
 {
+    g_autoptr(GPtrArray) ranked = g_ptr_array_new();
     g_autoptr(GHashTable) kept = g_hash_table_new(NULL, NULL);
 
-    for (size_t round = 0; round < MIN(limit, rows->len); round++) {
-        struct cost_row *best = NULL;
+    g_ptr_array_extend(ranked, rows, NULL, NULL);
+    g_ptr_array_sort(ranked, compare_weights);
+    for (size_t i = 0; i < MIN(limit, ranked->len); i++)
+        g_hash_table_add(kept, ranked->pdata[i]);
 
-        for (size_t i = 0; i < rows->len; i++) {
-            struct cost_row *row = rows->pdata[i];
-
-            if (!g_hash_table_contains(kept, row) &&
-                (!best || row->cpu_ns + row->gpu_ns > best->cpu_ns + best->gpu_ns))
-                best = row;
-        }
-        g_hash_table_add(kept, best);
-    }
     for (guint i = rows->len; i-- > 0;)
         if (!g_hash_table_contains(kept, rows->pdata[i]))
             g_ptr_array_remove_index(rows, i);

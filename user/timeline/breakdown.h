@@ -1,7 +1,7 @@
 /* Splits the sampled CPU time, and the runs of ops, by op, scope, source line or kernel.
  *
- * A fused op cannot be split. Each scope and line in it is given all its cost, and that part of the
- * row is marked as shared. */
+ * Samples cannot tell the members of a fused op apart. Each scope and line in it has all its cost
+ * as an upper bound, and a part of it by its estimated work. */
 #pragma once
 
 #include "timeline/tally.h"
@@ -18,17 +18,21 @@ struct cost_row {
     uint64_t samples;
     uint64_t inferred;
     uint64_t cpu_ns;
-    double share;         /* of all sampled time */
-    uint64_t shared_ns;   /* the part of cpu_ns and gpu_ns that other rows have too */
-    uint64_t backward_ns; /* the part in a backward pass */
-    uint64_t op_ns;       /* the part in ops */
+    double apportioned_ns; /* its part of cpu_ns, and of gpu_ns */
+    double apportioned_gpu_ns;
+    double self_ns;      /* of a scope: the part of both that is in no scope inside it */
+    double inherited_ns; /* the part of both in ops that have no scope or line of their own */
+    double share;        /* of all sampled time, as apportioned */
+    uint64_t shared_ns;  /* the part of cpu_ns and gpu_ns that other rows have too */
+    double backward_ns;  /* the apportioned part in a backward pass */
+    uint64_t whole_backward_ns; /* its upper bound */
+    uint64_t op_ns;             /* the part of cpu_ns in ops */
     uint64_t gpu_count;
     uint64_t gpu_ns;
-    uint64_t runs; /* scaled up for the governor's gaps, as is wall_ns */
-    uint64_t observed;
-    uint64_t wall_ns;
+    struct count runs;
+    uint64_t wall_ns; /* of all those runs */
     bool shared;
-    bool scaled;
+    bool scaled; /* some runs were not probed */
 };
 
 /* These fill an empty array, the costliest row first; a scope comes right before those in it. */
@@ -39,6 +43,9 @@ void breakdown_by_source(const struct timeline *timeline, const struct tally *ta
                          GPtrArray *rows);
 void breakdown_by_kernel(const struct timeline *timeline, const struct tally *tally,
                          GPtrArray *rows);
+
+/* Drops the scopes that lie more than `depth` below their function. */
+void breakdown_limit_depth(GPtrArray *rows, size_t depth);
 
 /* Keeps the costliest rows, in their order. */
 void breakdown_trim(GPtrArray *rows, size_t limit);

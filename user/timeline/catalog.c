@@ -10,12 +10,16 @@
 
 struct catalog {
     const struct programs *programs;
+    char *const *user_code;
+    bool has_chosen_code;
     GStringChunk *texts;
     GHashTable *known_texts;
     GHashTable *sources;
     GHashTable *frames;
     GHashTable *stacks;
     GPtrArray *frames_by_id;
+    GPtrArray *callers_by_id; /* of those frames: the id of the caller that each names, or 0 */
+    GHashTable *traces;       /* a frame's id, to the stack of it and those callers */
     GPtrArray *stacks_by_id;
     GPtrArray *ops_by_id;
     GPtrArray *ops;
@@ -78,23 +82,27 @@ static void free_op(void *data)
 {
     struct op *op = data;
 
+    g_array_unref(op->parts);
     g_ptr_array_unref(op->scopes);
     g_ptr_array_unref(op->sources);
     g_free(op);
 }
 
-struct catalog *catalog_new(const struct programs *programs)
+struct catalog *catalog_new(const struct programs *programs, char *const *user_code)
 {
     struct catalog *catalog = g_new(struct catalog, 1);
 
     *catalog = (struct catalog){
         .programs = programs,
+        .user_code = user_code,
         .texts = g_string_chunk_new(1U << 16),
         .known_texts = g_hash_table_new(g_str_hash, g_str_equal),
         .sources = g_hash_table_new_full(hash_source, sources_equal, g_free, NULL),
         .frames = g_hash_table_new_full(hash_frame, frames_equal, g_free, NULL),
         .stacks = g_hash_table_new_full(hash_stack, stacks_equal, g_free, NULL),
         .frames_by_id = g_ptr_array_new(),
+        .callers_by_id = g_ptr_array_new(),
+        .traces = g_hash_table_new(NULL, NULL),
         .stacks_by_id = g_ptr_array_new(),
         .ops_by_id = g_ptr_array_new(),
         .ops = g_ptr_array_new_with_free_func(free_op),
@@ -108,6 +116,8 @@ void catalog_free(struct catalog *catalog)
     g_ptr_array_unref(catalog->ops);
     g_ptr_array_unref(catalog->stacks_by_id);
     g_ptr_array_unref(catalog->frames_by_id);
+    g_ptr_array_unref(catalog->callers_by_id);
+    g_hash_table_unref(catalog->traces);
     g_hash_table_unref(catalog->stacks);
     g_hash_table_unref(catalog->frames);
     g_hash_table_unref(catalog->sources);
@@ -137,18 +147,29 @@ static void *keep(struct catalog *catalog, GHashTable *set, const void *entry, s
     return copy;
 }
 
-const struct source *catalog_source(struct catalog *catalog, const char *file, uint64_t line)
+/* A line that holds a lambda or a comprehension is in two functions. The outer one names it. */
+static const struct source *find_source(struct catalog *catalog, const struct frame *frame)
 {
-    struct source source = {.file = catalog_text(catalog, file), .line = (uint32_t)line};
-    const struct source *known = g_hash_table_lookup(catalog->sources, &source);
-    const char *slash = strrchr(file, '/');
+    struct source source = {.file = frame->file, .function = frame->name, .line = frame->line};
+    struct source *known = g_hash_table_lookup(catalog->sources, &source);
+    const char *slash = strrchr(source.file, '/');
 
-    if (known || !*file)
+    if (known && *frame->name &&
+        (!*known->function || g_str_has_prefix(known->function, frame->name)))
+        known->function = frame->name;
+    if (known || !*source.file)
         return known;
 
-    g_autofree char *name = g_strdup_printf("%s:%u", slash ? slash + 1 : file, source.line);
+    g_autofree char *name = g_strdup_printf("%s:%u", slash ? slash + 1 : source.file, source.line);
     source.name = catalog_text(catalog, name);
+    source.rank = user_code_rank(source.file, catalog->user_code);
+    catalog->has_chosen_code |= source.rank == RANK_CHOSEN;
     return keep(catalog, catalog->sources, &source, sizeof(source));
+}
+
+bool catalog_has_chosen_code(const struct catalog *catalog)
+{
+    return catalog->has_chosen_code;
 }
 
 /* Eigen's run to thousands of characters. */
@@ -195,12 +216,11 @@ const struct frame *catalog_frame(struct catalog *catalog, enum frame_kind kind,
     if (known)
         return known;
 
-    const struct source *source =
-        frame_is_python(&frame) ? catalog_source(catalog, file, line) : NULL;
+    const struct source *source = frame_is_python(&frame) ? find_source(catalog, &frame) : NULL;
     g_autofree char *label = label_frame(&frame, source);
     frame.id = g_hash_table_size(catalog->frames) + 1;
     frame.label = catalog_text(catalog, label);
-    frame.source = kind == FRAME_PYTHON ? source : NULL;
+    frame.source = kind == FRAME_PYTHON || (source && source->rank == RANK_CHOSEN) ? source : NULL;
     return keep(catalog, catalog->frames, &frame, sizeof(frame));
 }
 
@@ -216,7 +236,9 @@ const struct stack *catalog_push(struct catalog *catalog, const struct stack *pa
         return parent;
     stack.id = g_hash_table_size(catalog->stacks) + 1;
     stack.depth = parent ? parent->depth + 1 : 1;
-    stack.source = frame->source || !parent ? frame->source : parent->source;
+    stack.source = parent ? parent->source : NULL;
+    if (frame->source && (!stack.source || frame->source->rank >= stack.source->rank))
+        stack.source = frame->source;
     return keep(catalog, catalog->stacks, &stack, sizeof(stack));
 }
 
@@ -266,8 +288,11 @@ struct op *catalog_new_op(struct catalog *catalog, const char *module, const cha
         .module = catalog_text(catalog, module),
         .name = catalog_text(catalog, name),
         .op_name = catalog_text(catalog, op_name),
+        .shape = "",
+        .operand_shapes = "",
         .root =
             catalog_push(catalog, NULL, catalog_frame(catalog, FRAME_MODULE, root_name, module, 0)),
+        .parts = g_array_new(false, false, sizeof(struct op_part)),
         .scopes = g_ptr_array_new(),
         .sources = g_ptr_array_new(),
     };
@@ -282,10 +307,47 @@ static void take_op(struct catalog *catalog, const struct record *record)
                                    record_string(record, 0), record_string(record, 4));
 
     op->is_control_flow = record->op.is_control_flow;
+    op->is_inherited = record->op.is_inherited;
+    op->runs_once = record->op.runs_once;
+    op->bytes = record->op.bytes;
+    op->program_id = record->op.program;
+    op->shape = catalog_text(catalog, record_string(record, 5));
+    op->operand_shapes = catalog_text(catalog, record_string(record, 6));
     op->program = programs_find(catalog->programs, (uint32_t)record->op.pid, false, op->module,
                                 record->op.program);
     op->flops = op->program ? program_flops(op->program, op->name) : 0;
     g_ptr_array_add(catalog->ops_by_id, op);
+}
+
+/* A frame's caller has a lower id, so the walk ends. */
+static const struct stack *find_trace(struct catalog *catalog, uint64_t id)
+{
+    uint64_t missing[MAX_STACK_DEPTH];
+    const struct stack *trace = NULL;
+    size_t count = 0;
+
+    for (; find(catalog->frames_by_id, id) && count < MAX_STACK_DEPTH &&
+           !(trace = g_hash_table_lookup(catalog->traces, GSIZE_TO_POINTER(id)));
+         id = GPOINTER_TO_SIZE(find(catalog->callers_by_id, id)))
+        missing[count++] = id;
+    while (count-- > 0) {
+        trace = catalog_push(catalog, trace, find(catalog->frames_by_id, missing[count]));
+        g_hash_table_insert(catalog->traces, GSIZE_TO_POINTER(missing[count]), (void *)trace);
+    }
+    return trace;
+}
+
+/* The first captures have one line for an op, and no stack. */
+static void take_origin(struct catalog *catalog, struct op *op, const struct record *record)
+{
+    const char *file = record_string(record, 1);
+    const struct stack *trace =
+        *file ? catalog_push(catalog, NULL,
+                             catalog_frame(catalog, FRAME_PYTHON, "", file, record->op.line))
+              : find_trace(catalog, record->op.traced_in);
+
+    scopes_add_origin(catalog, op, record_string(record, 0), trace, (double)record->op.work);
+    catalog->bytes += 2 * sizeof(struct op_part);
 }
 
 /* Ids count up from 1. A definition that breaks that rule is ignored. */
@@ -301,6 +363,9 @@ bool catalog_take(struct catalog *catalog, const struct record *record)
         g_ptr_array_add(catalog->frames_by_id,
                         (void *)catalog_frame(catalog, kind, record_string(record, 0),
                                               record_string(record, 1), record->frame.line));
+        g_ptr_array_add(
+            catalog->callers_by_id,
+            GSIZE_TO_POINTER(record->frame.caller < record->frame.id ? record->frame.caller : 0));
     } else if (record->type == RECORD_STACK && record->stack.id == catalog->stacks_by_id->len + 1) {
         const struct stack *parent = catalog_stack(catalog, record->stack.parent);
         const struct frame *frame = find(catalog->frames_by_id, record->stack.frame);
@@ -313,8 +378,7 @@ bool catalog_take(struct catalog *catalog, const struct record *record)
 
         struct op *op = find(catalog->ops_by_id, record->op.id);
         if (op && !op->scope)
-            scopes_add_origin(catalog, op, record_string(record, 0),
-                              catalog_source(catalog, record_string(record, 1), record->op.line));
+            take_origin(catalog, op, record);
     }
     return true;
 }

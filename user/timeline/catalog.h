@@ -9,11 +9,14 @@
 #include <glib.h>
 
 #include "capture_format.h"
+#include "timeline/user_code.h"
 
 struct source {
     const char *name; /* "train.py:12" */
     const char *file;
+    const char *function; /* that holds the line, or "" */
     uint32_t line;
+    enum code_rank rank;
 };
 
 struct frame {
@@ -33,21 +36,33 @@ struct stack {
     const struct frame *frame;
     uint32_t id; /* from 1, and above its parent's */
     uint32_t depth;
-    const struct source *source; /* the innermost of its frames' */
+    const struct source *source; /* the user's line; see user_code.h */
 };
 
-#define MAX_STACK_DEPTH 1024
+/* Some of an op's work, and where it came from. */
+struct op_part {
+    const struct stack *scope;
+    const struct source *source; /* or NULL */
+    double share;                /* of the op's time; an estimate */
+};
 
 struct op {
     const char *module;
     const char *name;
-    const char *op_name; /* as JAX wrote it, or "" */
+    const char *op_name;        /* as JAX wrote it, or "" */
+    const char *shape;          /* these two are "" if they are unknown */
+    const char *operand_shapes; /* split by ';' */
+    uint64_t bytes;             /* that one run reads and writes, or 0 */
+    uint64_t program_id;        /* as in its record */
     bool is_control_flow;
+    bool is_inherited; /* its scope and line are its neighbours' or its loop's */
+    bool runs_once;    /* in each execution */
     const struct stack *root;
     struct program *program; /* its module, if that was fetched */
     double flops;
+    GArray *parts;      /* struct op_parts, whose shares add up to 1 */
     GPtrArray *scopes;  /* its own and its members'; never empty */
-    GPtrArray *sources; /* the same, its own first; may be empty */
+    GPtrArray *sources; /* the same, the heaviest first; may be empty */
 
     /* For outputs in which an op has one place. Where its scopes part ways, this ends in a scope
      * named "a + b". */
@@ -63,7 +78,8 @@ struct catalog;
 
 struct programs;
 
-struct catalog *catalog_new(const struct programs *programs);
+/* `user_code` is as for user_code_rank(). Both must outlast the catalog. */
+struct catalog *catalog_new(const struct programs *programs, char *const *user_code);
 void catalog_free(struct catalog *catalog);
 
 /* Takes a RECORD_FRAME, _STACK, _OP or _OP_MEMBER. Returns false once the catalog is full. */
@@ -79,9 +95,9 @@ struct op *catalog_new_op(struct catalog *catalog, const char *module, const cha
                           const char *op_name, const char *root);
 
 bool catalog_is_full(const struct catalog *catalog);
+bool catalog_has_chosen_code(const struct catalog *catalog);
 
 const char *catalog_text(struct catalog *catalog, const char *text);
-const struct source *catalog_source(struct catalog *catalog, const char *file, uint64_t line);
 const struct frame *catalog_frame(struct catalog *catalog, enum frame_kind kind, const char *name,
                                   const char *file, uint64_t line);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "timeline/breakdown.h"
+#include "timeline/scope_names.h"
 
 #define LEAST_STEPS 4
 #define STANDARD_ERRORS 3.5 /* about 99.5% for 8 stretches on each side */
@@ -75,7 +76,7 @@ static bool plan(struct side *side, struct capture_reader *reader, struct compar
 {
     g_autoptr(Tally) tally = tally_new();
     g_autoptr(Timeline) timeline =
-        timeline_replay(reader, (struct sink *[]){&tally->sink, NULL}, error);
+        timeline_replay(reader, NULL, (struct sink *[]){&tally->sink, NULL}, error);
     g_autoptr(GPtrArray) list = step_log_list(tally->steps);
     const struct step_series *series = list->len ? list->pdata[0] : NULL;
 
@@ -120,7 +121,7 @@ static void enter(const struct ledger *ledger, enum compared_kind kind, const ch
 /* XLA numbers its instructions anew at any change, so an op goes by its scope and its kind. */
 static char *name_op(const struct op *op)
 {
-    g_autofree char *scope = scope_path(op->scope);
+    g_autofree char *scope = scope_path_without_lines(op->scope);
 
     return g_strdup_printf("%.*s in %s", (int)strcspn(op->name, "."), op->name, scope);
 }
@@ -151,11 +152,13 @@ static void enter_stretch(const struct ledger *ledger, const struct side *side,
     for (size_t i = 0; i < costs->len + ops->len; i++) {
         bool is_op = i >= costs->len;
         const struct cost_row *row = is_op ? ops->pdata[i - costs->len] : costs->pdata[i];
-        g_autofree char *name = is_op && row->op ? name_op(row->op) : g_strdup(row->name);
+        g_autofree char *name = is_op && row->op ? name_op(row->op)
+                                : row->scope     ? scope_path_without_lines(row->scope)
+                                                 : g_strdup(row->name);
 
         if (!is_op || row->op)
             enter(ledger, is_op ? COMPARED_OP : COMPARED_SCOPE, name,
-                  (double)(row->cpu_ns + row->gpu_ns) / steps);
+                  (row->apportioned_ns + row->apportioned_gpu_ns) / steps);
     }
 }
 
@@ -170,7 +173,7 @@ static bool read_side(struct ledger ledger, const char *path, size_t *count, GEr
         side.tallies[i] = tally_new();
 
     g_autoptr(Timeline) timeline =
-        timeline_replay(reader, (struct sink *[]){&side.sink, NULL}, error);
+        timeline_replay(reader, NULL, (struct sink *[]){&side.sink, NULL}, error);
     for (; ledger.stretch < side.count; ledger.stretch++) {
         if (timeline)
             enter_stretch(&ledger, &side, timeline);

@@ -109,17 +109,8 @@ static void time_phases(const struct open_span *open, struct compilation *compil
             compilation->tracing_ns + compilation->lowering_ns + compilation->xla_ns;
 }
 
-/* Flax and its like call every jitted function from one line of their own. */
-static const struct source *calling_line(const struct stack *callers)
-{
-    for (const struct stack *at = callers; at; at = at->parent)
-        if (at->frame->source && !strstr(at->frame->source->file, "-packages/"))
-            return at->frame->source;
-    return callers ? callers->source : NULL;
-}
-
 void compilations_end_span(struct replay *replay, const struct open_span *open,
-                           const struct span *span)
+                           const struct span *span, bool is_unfinished)
 {
     if (open->jax == JAX_LOWERING)
         open->thread->work->lowering_end = span->end;
@@ -130,13 +121,19 @@ void compilations_end_span(struct replay *replay, const struct open_span *open,
     struct compilation compilation = {.process = open->thread->process,
                                       .function =
                                           *open->function ? open->function : "(unknown function)",
-                                      .source = calling_line(open->callers),
+                                      .source = open->callers ? open->callers->source : NULL,
                                       .arguments = arguments,
                                       .end = span->end,
                                       .xla_ns = span->end - span->begin,
-                                      .from_cache = open->key == COMPILE_FROM_CACHE,
-                                      .truncated = span->truncated};
+                                      .from_cache = open->key & COMPILE_FROM_CACHE,
+                                      .truncated = is_unfinished,
+                                      .begun_before = open->key & COMPILE_BEGUN_BEFORE};
 
     time_phases(open, &compilation);
+    if (compilation.begun_before)
+        replay_notice(
+            replay, span->end,
+            "the compilation of %s was begun before the recording, so it took longer than is shown",
+            compilation.function);
     EMIT(replay, compilation, &compilation);
 }

@@ -72,12 +72,14 @@ static struct compile_row *find_row(struct compile_log *log, const struct compil
     return row;
 }
 
-static char *compare(const char *earlier, char **now, GArray *changed)
+static char *compare(const char *earlier, char **now, struct compile_entry *entry)
 {
+    GArray *changed = entry->changed;
     if (!earlier || !now)
         return g_strdup("its arguments were not seen");
 
     g_auto(GStrv) before = g_strsplit(earlier, " ", -1);
+    entry->cause = CHANGE_COUNT;
     if (g_strv_length(before) != g_strv_length(now))
         return g_strdup_printf("%u arguments became %u", g_strv_length(before), g_strv_length(now));
 
@@ -87,6 +89,11 @@ static char *compare(const char *earlier, char **now, GArray *changed)
             g_array_append_val(changed, i)->len <= CHANGES_IN_WORDS)
             g_string_append_printf(text, "%sargument %u: %s -> %s", text->len ? ", " : "", i,
                                    before[i], now[i]);
+    entry->cause = changed->len ? CHANGE_TYPE : CHANGE_NO_ARRAY;
+    for (guint i = 0; now[i]; i++)
+        if (g_strcmp0(strchr(before[i], '['), strchr(now[i], '[')) != 0)
+            entry->cause = CHANGE_SHAPE;
+
     if (changed->len > CHANGES_IN_WORDS)
         g_string_append_printf(text, ", and %u more", changed->len - CHANGES_IN_WORDS);
     if (changed->len == 0)
@@ -125,8 +132,8 @@ void compile_log_add(struct compile_log *log, const struct compilation *compilat
                                     compilation->arguments ? g_strjoinv(" ", compilation->arguments)
                                                            : NULL,
                                     g_array_new(false, false, sizeof(guint))};
-    entry->change =
-        earlier ? compare(earlier->arguments, compilation->arguments, entry->changed) : NULL;
+    entry->change = earlier ? compare(earlier->arguments, compilation->arguments, entry) : NULL;
+    entry->begun_before = compilation->begun_before;
     log->bytes += ENTRY_BYTES + (entry->arguments ? 2 * strlen(entry->arguments) : 0);
     g_ptr_array_add(row->entries, entry);
     g_hash_table_insert(log->latest, g_steal_pointer(&key), entry);

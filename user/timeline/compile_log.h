@@ -3,6 +3,15 @@
 
 #include "timeline/timeline.h"
 
+/* What made a function compile again. */
+enum compile_change {
+    CHANGE_UNSEEN,
+    CHANGE_SHAPE,
+    CHANGE_TYPE,
+    CHANGE_COUNT, /* of its arrays */
+    CHANGE_NO_ARRAY,
+};
+
 struct compile_entry {
     uint64_t end;
     uint64_t tracing_ns, lowering_ns, xla_ns;
@@ -12,6 +21,8 @@ struct compile_entry {
     char *arguments; /* split by spaces; NULL if they are unknown */
     GArray *changed; /* their indexes */
     char *change;    /* in words; NULL unless it is a repeat */
+    enum compile_change cause;
+    bool begun_before;
 };
 
 struct compile_row {

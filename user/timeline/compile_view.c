@@ -26,6 +26,7 @@ static char *describe(const struct compile_entry *entry)
     g_autofree char *start = is_long ? g_utf8_substring(text, 0, SHOWN_CHARACTERS) : g_strdup(text);
 
     return g_strconcat(entry->from_cache ? "(cache hit) " : "",
+                       entry->begun_before ? "(begun before the recording) " : "",
                        entry->truncated ? "(unfinished) " : "", start, is_long ? "…" : "", NULL);
 }
 
@@ -75,7 +76,8 @@ static void put_entry(json_object *object, const struct compile_entry *entry)
                               json_object_new_int64(g_array_index(entry->changed, guint, i)));
     json_put_text(object, "change", entry->change);
     json_put_flag(object, "cache_hit", entry->from_cache);
-    json_put_flag(object, "truncated", entry->truncated);
+    json_put_flag(object, "truncated", entry->truncated || entry->begun_before);
+    json_put_flag(object, "begun_before", entry->begun_before);
     put_times(object, entry->tracing_ns, entry->lowering_ns, entry->xla_ns);
 }
 

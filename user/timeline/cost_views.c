@@ -1,18 +1,36 @@
 /* The views that look inside executions: op, scope, source and kernel. */
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "timeline/breakdown.h"
 #include "timeline/views.h"
 
 #define NO_SAMPLES "No samples were recorded."
 #define LEGEND                                                                                     \
-    "CPU times are from samples. SHARED is the part spent in fused ops that other rows have too."
+    "CPU times are from samples. ~ marks a share of fused ops, which are divided by estimated "    \
+    "work; AT MOST has them whole.\nINHERITED is in ops that XLA left without a scope or line, "   \
+    "and that took those of their loop, their neighbours or their caller."
+
+#define SHOWN_SHAPE 40
+
+static void add_time(struct table *table, double ns, bool known, bool is_estimate)
+{
+    g_autofree char *text = text_from_duration(whole_number(ns));
+
+    table_add(table, "%s%s", known && is_estimate ? "~" : "", known ? text : "-");
+}
 
 static void add_cpu(struct table *table, const struct cost_row *row)
 {
-    table_add_time(table, row->gpu_ns, row->gpu_count);
-    table_add_time(table, row->cpu_ns, true);
+    add_time(table, row->apportioned_gpu_ns, row->gpu_count, row->shared_ns);
+    add_time(table, row->apportioned_ns, true, row->shared_ns);
     table_add(table, "%.1f%%", 100 * row->share);
+}
+
+static void add_doubts(struct table *table, const struct cost_row *row)
+{
+    table_add_time(table, row->cpu_ns + row->gpu_ns, row->shared_ns);
+    add_time(table, row->inherited_ns, row->inherited_ns >= 1, false);
 }
 
 static void put_common(json_object *object, const struct cost_row *row, bool counts_runs)
@@ -23,13 +41,13 @@ static void put_common(json_object *object, const struct cost_row *row, bool cou
         [ROLE_GPU] = "gpu"};
 
     json_put_text(object, "name", row->name);
-    json_put_known(object, "count",
-                   counts_runs                   ? row->runs
-                   : row->code && row->gpu_count ? row->gpu_count
-                                                 : row->samples,
-                   !counts_runs || row->runs);
+    if (counts_runs)
+        view_put_count(object, &row->runs);
+    else
+        json_put_count(object, "count",
+                       row->code && row->gpu_count ? row->gpu_count : row->samples);
     json_put_count(object, "cpu_ns", row->cpu_ns);
-    json_put_known(object, "wall_ns", row->wall_ns, row->runs);
+    json_put_known(object, "wall_ns", row->wall_ns, row->wall_ns);
     json_put_known(object, "gpu_ns", row->gpu_ns, row->gpu_count);
     json_put_known(object, "gpu_count", row->gpu_count, row->gpu_count);
     json_put_count(object, "samples", row->samples);
@@ -37,38 +55,88 @@ static void put_common(json_object *object, const struct cost_row *row, bool cou
     json_put_ratio(object, "share", row->share);
     if (row->role != ROLE_OP)
         json_put_text(object, "role", roles[row->role]);
-    if (row->scaled || row->inferred || (!row->runs && !row->gpu_count))
+    if (row->scaled || row->inferred || row->shared_ns || (!row->runs.value && !row->gpu_count))
         json_put_flag(object, "estimated", true);
     if (row->shared)
         json_put_flag(object, "shared", true);
 }
 
-static double flops_per_second(const struct cost_row *row)
+static void put_apportioned(json_object *object, const struct cost_row *row)
 {
-    return row->op && row->wall_ns ? row->op->flops * (double)row->runs * 1e9 / (double)row->wall_ns
-                                   : 0;
+    json_put_count(object, "apportioned_ns", whole_number(row->apportioned_ns));
+    json_put_known(object, "apportioned_gpu_ns", whole_number(row->apportioned_gpu_ns),
+                   row->gpu_count);
+    json_put_count(object, "shared_ns", row->shared_ns);
+    json_put_count(object, "inherited_ns", whole_number(row->inherited_ns));
 }
 
-static void add_op_cells(const void *data, struct table *table)
+static double flops_per_second(const struct cost_row *row)
 {
-    const struct cost_row *row = data;
+    return row->op && row->wall_ns
+               ? row->op->flops * (double)row->runs.value * 1e9 / (double)row->wall_ns
+               : 0;
+}
+
+/* An op with no line of its own has the one that launched it. */
+static const struct source *line_of_op(const struct cost_row *row)
+{
+    return row->op && row->op->sources->len ? row->op->sources->pdata[0] : row->source;
+}
+
+static void add_shape(struct table *table, const char *shape)
+{
+    bool is_long = g_utf8_strlen(shape, -1) > SHOWN_SHAPE;
+    g_autofree char *start = is_long ? g_utf8_substring(shape, 0, SHOWN_SHAPE) : g_strdup(shape);
+
+    table_add(table, "%s%s", *start ? g_strdelimit(start, ";", ' ') : "-", is_long ? "…" : "");
+}
+
+/* The summary has no room for the range, the bytes and the operands. */
+static void add_op(const struct cost_row *row, struct table *table, bool in_full)
+{
     const struct op *op = row->op;
-    const struct source *source = op && op->sources->len ? op->sources->pdata[0] : NULL;
+    const struct source *source = line_of_op(row);
     g_autofree char *scope = scope_path(op ? op->scope : NULL);
+    g_autofree char *bytes = op && op->bytes && in_full ? g_format_size(op->bytes) : NULL;
 
     add_cpu(table, row);
-    if (row->runs)
-        table_add(table, "%s%" PRIu64, row->scaled ? "~" : "", row->runs);
-    else
-        table_add(table, "-");
-    table_add_time(table, row->wall_ns / MAX(row->runs, 1), row->runs);
+    view_add_count(table, &row->runs);
+    view_add_range(table, in_full ? &row->runs : &(struct count){0});
+    table_add_time(table, row->wall_ns / MAX(row->runs.value, 1), row->wall_ns);
     if (flops_per_second(row) > 0)
         table_add(table, "%.1f", flops_per_second(row) / 1e9);
     else
         table_add(table, "-");
+    table_add(table, "%s", bytes ? bytes : "-");
     table_add(table, "%s", row->name);
+    add_shape(table, op ? op->shape : "");
+    add_shape(table, op && in_full ? op->operand_shapes : "");
     table_add(table, "%s%s", source ? source->name : "", op && op->source_list ? "+" : "");
-    table_add(table, "%s%s", scope, row->shared ? " (shared)" : "");
+    table_add(table, "%s%s%s", scope, row->shared ? " (shared)" : "",
+              op && op->is_inherited ? " (inherited)" : "");
+}
+
+static void add_op_cells(const void *row, struct table *table)
+{
+    add_op(row, table, true);
+}
+
+static void add_brief_op_cells(const void *row, struct table *table)
+{
+    add_op(row, table, false);
+}
+
+static void put_shapes(json_object *object, const struct op *op)
+{
+    g_auto(GStrv) operands = g_strsplit(op->operand_shapes, ";", -1);
+    json_object *array = *op->shape ? json_put_array(object, "operand_shapes") : NULL;
+
+    if (!array)
+        json_put_null(object, "operand_shapes");
+    for (char **operand = operands; array && *operand; operand++)
+        json_append_text(array, *operand);
+    json_put_filled(object, "shape", op->shape);
+    json_put_known(object, "bytes_accessed", op->bytes, op->bytes);
 }
 
 static void add_op_fields(const void *data, json_object *object)
@@ -79,7 +147,9 @@ static void add_op_fields(const void *data, json_object *object)
     put_common(object, row, true);
     if (!op)
         return;
-    json_put_count(object, "observed", row->observed);
+    json_put_count(object, "observed", row->runs.observed);
+    put_shapes(object, op);
+    json_put_flag(object, "inherited", op->is_inherited || row->source);
     json_put_text(object, "module", op->module);
     json_put_text(object, "op_name", *op->op_name ? op->op_name : NULL);
     json_put_known(object, "flops", whole_number(op->flops), op->flops > 0);
@@ -97,6 +167,8 @@ static void add_op_fields(const void *data, json_object *object)
     json_object *sources = json_put_array(object, "sources");
     for (size_t i = 0; i < op->sources->len; i++)
         json_append_text(sources, ((const struct source *)op->sources->pdata[i])->name);
+    if (row->source)
+        json_append_text(sources, row->source->name);
 }
 
 /* The summary has the time outside ops already, among the scopes. */
@@ -109,14 +181,16 @@ static void keep_ops(GPtrArray *rows, size_t limit)
 
 const struct view op_view = {
     .name = "op",
-    .headings = "?>GPU,>CPU,>SHARE,>RUNS,>MEAN,?>GFLOP/S,OP,SOURCE,SCOPE",
+    .headings =
+        "?>GPU,>CPU,>SHARE,>RUNS,?>RANGE,>MEAN,?>GFLOP/S,?>BYTES,OP,?SHAPE,?OPERANDS,SOURCE,SCOPE",
     .if_empty = NO_SAMPLES,
-    .legend =
-        "CPU times are from samples, and runs from probes. ~ marks an estimate, and + more lines.",
+    .legend = "CPU times are from samples. ~ marks an estimate, and + more lines. BYTES is what "
+              "one run reads and writes.",
     .summary_rows = 3,
     .list = breakdown_by_op,
     .trim = keep_ops,
     .add_cells = add_op_cells,
+    .add_brief_cells = add_brief_op_cells,
     .add_fields = add_op_fields,
 };
 
@@ -125,8 +199,9 @@ static void add_scope_cells(const void *data, struct table *table)
     const struct cost_row *row = data;
 
     add_cpu(table, row);
-    table_add_time(table, row->backward_ns, row->backward_ns);
-    table_add_time(table, row->shared_ns, row->shared);
+    add_time(table, row->self_ns, row->self_ns >= 1, false);
+    add_time(table, row->backward_ns, row->backward_ns >= 1, false);
+    add_doubts(table, row);
     table_add(table, "%*s%s", row->scope ? 2 * (int)(row->scope->depth - 1) : 0, "",
               row->scope ? row->scope->frame->name : row->name);
 }
@@ -137,31 +212,52 @@ static void add_scope_fields(const void *data, json_object *object)
 
     put_common(object, row, false);
     json_put_count(object, "depth", row->scope ? row->scope->depth - 1 : 0);
-    json_put_count(object, "backward_ns", row->backward_ns);
-    json_put_count(object, "shared_ns", row->shared_ns);
+    json_put_count(object, "backward_ns", row->whole_backward_ns);
+    json_put_count(object, "apportioned_backward_ns", whole_number(row->backward_ns));
+    json_put_known(object, "self_ns", whole_number(row->self_ns), row->scope);
+    put_apportioned(object, row);
 }
 
 const struct view scope_view = {
     .name = "scope",
-    .headings = "?>GPU,>CPU,>SHARE,>BACKWARD,>SHARED,SCOPE",
+    .headings = "?>GPU,>CPU,>SHARE,?>SELF,?>BACKWARD,?>AT MOST,?>INHERITED,SCOPE",
     .if_empty = NO_SAMPLES,
     .legend = LEGEND,
     .summary_rows = 7,
     .list = breakdown_by_scope,
     .trim = breakdown_trim,
+    .limit_depth = breakdown_limit_depth,
     .add_cells = add_scope_cells,
     .add_fields = add_scope_fields,
 };
 
-static void add_source_cells(const void *data, struct table *table)
+static void add_source(const struct cost_row *row, struct table *table, bool in_full)
 {
-    const struct cost_row *row = data;
 
     add_cpu(table, row);
-    table_add_time(table, row->op_ns, row->op_ns);
-    table_add_time(table, row->shared_ns, row->shared);
+    add_time(table, row->apportioned_ns - (double)(row->cpu_ns - row->op_ns), row->op_ns, false);
+    add_doubts(table, row);
     table_add(table, "%s", row->name);
-    table_add(table, "%s", row->source ? row->source->file : "");
+    table_add(table, "%s", row->source && *row->source->function ? row->source->function : "-");
+    table_add(table, "%s", row->source && in_full ? row->source->file : "-");
+}
+
+static void add_source_cells(const void *row, struct table *table)
+{
+    add_source(row, table, true);
+}
+
+static void add_brief_source_cells(const void *row, struct table *table)
+{
+    add_source(row, table, false);
+}
+
+/* The summary has the time outside any line already, among the scopes. */
+static void keep_lines(GPtrArray *rows, size_t limit)
+{
+    for (guint i = rows->len; i-- > 0;)
+        if (!((const struct cost_row *)rows->pdata[i])->source)
+            g_ptr_array_remove_index(rows, i);
 }
 
 static void add_source_fields(const void *data, json_object *object)
@@ -171,17 +267,21 @@ static void add_source_fields(const void *data, json_object *object)
     put_common(object, row, false);
     json_put_text(object, "file", row->source ? row->source->file : NULL);
     json_put_known(object, "line", row->source ? row->source->line : 0, row->source);
+    json_put_filled(object, "function", row->source ? row->source->function : "");
     json_put_count(object, "op_ns", row->op_ns);
-    json_put_count(object, "shared_ns", row->shared_ns);
+    put_apportioned(object, row);
 }
 
 const struct view source_view = {
     .name = "source",
-    .headings = "?>GPU,>CPU,>SHARE,>IN OPS,>SHARED,LINE,FILE",
+    .headings = "?>GPU,>CPU,>SHARE,>IN OPS,?>AT MOST,?>INHERITED,LINE,?FUNCTION,?FILE",
     .if_empty = NO_SAMPLES,
     .legend = LEGEND,
+    .summary_rows = 3,
     .list = breakdown_by_source,
+    .trim = keep_lines,
     .add_cells = add_source_cells,
+    .add_brief_cells = add_brief_source_cells,
     .add_fields = add_source_fields,
 };
 

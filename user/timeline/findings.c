@@ -16,6 +16,9 @@
 #define THROTTLED_SHARE 0.1
 #define CROWDED_RATIO 1.0 /* of time waiting for a CPU to time on one */
 #define LEAST_CROWDED_SHARE 0.5
+#define DISPLACED_SHARE 0.2 /* of the CPU time that the job would have had */
+#define LEAST_DISPLACED_SHARE 0.1
+#define NAMED_NEIGHBOURS 4
 #define LEAST_LENGTH (200 * NS_PER_MS)
 
 struct inquiry {
@@ -55,11 +58,32 @@ static uint64_t end_of_set_up(const struct inquiry *inquiry, const struct proces
     return 0;
 }
 
+static const char *remedy_for_change(enum compile_change cause)
+{
+    switch (cause) {
+    case CHANGE_SHAPE:
+        return "Pad to a few fixed shapes. --by compile shows each change.";
+    case CHANGE_TYPE:
+        return "Give that argument one dtype, with jnp.asarray(x, dtype). --by compile shows each "
+               "change.";
+    case CHANGE_COUNT:
+        return "Keep the structure of its arguments the same from call to call. --by compile shows "
+               "each change.";
+    case CHANGE_NO_ARRAY:
+        return "Pass a value that changes as an ordinary argument and not a static one, and make "
+               "each "
+               "jitted function once, outside the loop. JAX_EXPLAIN_CACHE_MISSES=1 says which it "
+               "is.";
+    default:
+        return "JAX_EXPLAIN_CACHE_MISSES=1 has JAX say what changed.";
+    }
+}
+
 static void find_recompiling(const struct inquiry *inquiry)
 {
     g_autoptr(GPtrArray) rows = g_ptr_array_new();
     const struct compile_row *worst = NULL;
-    const char *change = NULL;
+    const struct compile_entry *latest = NULL;
     uint64_t total_ns = 0;
 
     compile_log_list(inquiry->tally->compiles, rows);
@@ -82,7 +106,7 @@ static void find_recompiling(const struct inquiry *inquiry)
         total_ns += count >= LEAST_RECOMPILES ? ns : 0;
         if (count >= LEAST_RECOMPILES && !worst) {
             worst = row;
-            change = last->change;
+            latest = last;
         }
     }
     if (worst && share(total_ns, duration(inquiry)) >= RECOMPILING_SHARE)
@@ -94,9 +118,8 @@ static void find_recompiling(const struct inquiry *inquiry)
                                 100 * MIN(share(total_ns, duration(inquiry)), 1), worst->function,
                                 worst->source ? ", called at " : "",
                                 worst->source ? worst->source->name : "", worst->source ? "," : "",
-                                worst->count, change),
-                "Pad to a few fixed shapes, and make each jitted function once, outside the "
-                "loop. --by compile shows each change."});
+                                worst->count, latest->change),
+                remedy_for_change(latest->cause)});
 }
 
 static const struct source *busiest_python_line(const struct tally *tally)
@@ -155,8 +178,14 @@ static const char *remedy_for(enum wait_reason reason)
     case WAIT_DISK:
         return "Read ahead, and write checkpoints and logs, in another thread. --by wait shows "
                "each line.";
+    case WAIT_PIPE:
+    case WAIT_LOCK:
+        return "If that is the input, prefetch it or load it in more processes. --by wait shows "
+               "each line.";
+    case WAIT_CHILD:
+        return "Wait for that process in another thread, or outside the loop.";
     default:
-        return "Load in more processes, and prefetch. --by wait shows each line.";
+        return "--by wait shows each line, and `jitscope stacks` the call that it waits in.";
     }
 }
 
@@ -173,7 +202,8 @@ static bool find_starving(const struct inquiry *inquiry, const struct step_serie
         const struct wait_row *row = rows->pdata[i];
 
         /* A wait before the first step or after the last is seldom repeated. */
-        if (row->process != series->process || row->count < LEAST_STEPS)
+        if (row->process != series->process || row->count < LEAST_STEPS ||
+            row->reason == WAIT_STOPPED)
             continue;
         if (!row->source && row->reason == WAIT_OTHER) /* there were too many to look at each */
             unexplained_ns += row->stalled_ns;
@@ -190,8 +220,8 @@ static bool find_starving(const struct inquiry *inquiry, const struct step_serie
     add(inquiry,
         (struct finding){
             "starved",
-            worst->reason == WAIT_SLEEP || worst->reason == WAIT_DISK ? "Held up by waiting"
-                                                                      : "Starved of input",
+            worst->reason == WAIT_PIPE || worst->reason == WAIT_LOCK ? "Starved of input"
+                                                                     : "Held up by waiting",
             g_strdup_printf(
                 "%.0f%% of a step is waiting, with nothing executing: mostly%s%s for %s%s.",
                 100 * blocked, worst->source ? " at " : "",
@@ -203,10 +233,55 @@ static bool find_starving(const struct inquiry *inquiry, const struct step_serie
 
 struct cpu_use {
     uint64_t cpu_ns;
-    uint64_t ready_ns; /* waiting for a CPU, and not for its quota */
+    uint64_t ready_ns;     /* waiting for a CPU, and not for its quota */
+    uint64_t displaced_ns; /* the CPU time that other processes took from it */
     uint64_t longest_throttled_ns;
     unsigned busy_threads;
 };
+
+static int compare_neighbours(const void *left, const void *right)
+{
+    const struct other_process *a = left;
+    const struct other_process *b = right;
+
+    return a->cpu_ns != b->cpu_ns ? (a->cpu_ns < b->cpu_ns) - (a->cpu_ns > b->cpu_ns)
+                                  : (int)(a->pid - b->pid);
+}
+
+static void find_neighbours(const struct inquiry *inquiry, const struct cpu_use *use,
+                            uint64_t seen_ns)
+{
+    g_autoptr(GList) others =
+        g_list_sort(g_hash_table_get_values(inquiry->timeline->neighbours), compare_neighbours);
+    double taken = share(use->displaced_ns, use->cpu_ns + use->displaced_ns);
+    const GList *link = others;
+
+    if (taken < DISPLACED_SHARE || share(use->displaced_ns, seen_ns) < LEAST_DISPLACED_SHARE)
+        return;
+
+    GString *text = g_string_new(NULL);
+    g_string_printf(text,
+                    "Other processes took %.0f%% of the CPU time that the job was ready to use, "
+                    "and it got %.1f cores.",
+                    100 * taken, share(use->cpu_ns, seen_ns));
+    for (int i = 0; link && i < NAMED_NEIGHBOURS; i++, link = link->next) {
+        const struct other_process *other = link->data;
+
+        g_string_append(text, i ? ", " : " On its CPUs ran ");
+        if (other->pid)
+            g_string_append_printf(text, "%s (pid %u, ", other->name, other->pid);
+        else
+            g_string_append(text, "processes of other PID namespaces (");
+        g_string_append_printf(text, "%.1f cores)", share(other->cpu_ns, duration(inquiry)));
+    }
+    if (link)
+        g_string_append_printf(text, " and %u more", g_list_length((GList *)link));
+    g_string_append(text, others ? "." : "");
+    add(inquiry,
+        (struct finding){
+            "neighbours", "Busy neighbours", g_string_free(text, false),
+            "Stop or move those, or give the job CPUs of its own with taskset or a cpuset."});
+}
 
 static void find_cpu_limits(const struct inquiry *inquiry)
 {
@@ -220,12 +295,17 @@ static void find_cpu_limits(const struct inquiry *inquiry)
 
         use.cpu_ns += (uint64_t)((double)thread->cpu_ns * coverage);
         use.ready_ns += thread->runnable_ns - thread->throttled_ns;
+        use.displaced_ns += thread->displaced_ns;
         use.longest_throttled_ns = MAX(use.longest_throttled_ns, thread->throttled_ns);
         use.busy_threads +=
             share(thread->runnable_ns, seen_ns) + share(thread->cpu_ns, duration(inquiry)) > 0.25;
     }
     if (seen_ns < LEAST_LENGTH)
         return;
+
+    /* Had the others left it the CPUs, that much of its waiting would have been running. */
+    uint64_t own_wait_ns = use.ready_ns - MIN(use.displaced_ns, use.ready_ns);
+    find_neighbours(inquiry, &use, seen_ns);
     if (share(use.longest_throttled_ns, seen_ns) >= THROTTLED_SHARE)
         add(inquiry,
             (struct finding){
@@ -236,18 +316,17 @@ static void find_cpu_limits(const struct inquiry *inquiry)
                                 share(use.cpu_ns, seen_ns)),
                 "Raise the container's CPU limit, or pin the job to that many cores, by which XLA "
                 "sizes its pools."});
-    else if (share(use.ready_ns, use.cpu_ns) >= CROWDED_RATIO &&
-             share(use.ready_ns, seen_ns) >= LEAST_CROWDED_SHARE)
-        add(inquiry,
-            (struct finding){
-                "oversubscribed", "More threads than cores",
-                g_strdup_printf(
-                    "On average %.1f threads were ready to run, and they got %.1f cores. "
-                    "The recording has %u busy thread%s, on a host with %u CPUs.",
-                    share(use.ready_ns + use.cpu_ns, seen_ns), share(use.cpu_ns, seen_ns),
-                    use.busy_threads, plural(use.busy_threads), timeline->cpus),
-                "Run fewer workers, set OMP_NUM_THREADS, or move other work off these CPUs. "
-                "--by thread shows who waited."});
+    else if (share(own_wait_ns, use.cpu_ns + use.displaced_ns) >= CROWDED_RATIO &&
+             share(own_wait_ns, seen_ns) >= LEAST_CROWDED_SHARE)
+        add(inquiry, (struct finding){
+                         "oversubscribed", "More threads than cores",
+                         g_strdup_printf(
+                             "On average %.1f threads were ready to run, and they got %.1f cores. "
+                             "The recording has %u busy thread%s, on a host with %u CPUs.",
+                             share(use.ready_ns + use.cpu_ns, seen_ns), share(use.cpu_ns, seen_ns),
+                             use.busy_threads, plural(use.busy_threads), timeline->cpus),
+                         "Run fewer workers, set OMP_NUM_THREADS, or give the job more CPUs. "
+                         "--by thread shows who waited."});
 }
 
 static void find_traced_annotations(const struct inquiry *inquiry)

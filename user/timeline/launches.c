@@ -8,11 +8,13 @@
 #define MAX_WAITING 1024
 #define MAX_STARTED 64
 #define MAX_FUNCTIONS 65536
+#define LONG_EXECUTION_NS 250000000
 
 struct pending {
     uint64_t run_id;
     uint64_t flow;
     uint64_t first_device;
+    uint64_t time;
     const struct stack *callers;
     bool is_counted;
     char function[];
@@ -33,7 +35,7 @@ static char *guess_module(const struct process_work *work, const struct pending 
 static void count_by_function(struct replay *replay, const struct process *process,
                               struct pending *pending)
 {
-    struct launch launch = {.process = process};
+    struct launch launch = {.process = process, .time = pending->time};
     g_autofree char *module = guess_module(process->work, pending, &launch.guessed);
 
     launch.module = module;
@@ -72,6 +74,7 @@ void launches_begin(struct replay *replay, struct open_span *launch, struct open
     struct pending *pending = g_malloc0(sizeof(*pending) + size);
 
     pending->run_id = launch->key;
+    pending->time = replay->timeline->end;
     pending->callers = dispatch ? dispatch->callers : NULL;
     pending->flow = launch->launch_id = ++replay->last_flow;
     memcpy(pending->function, function, size);
@@ -162,7 +165,8 @@ void launches_execute(struct replay *replay, struct open_span *execution)
     if (!first)
         return;
 
-    struct launch launch = {.process = execution->thread->process, .module = execution->name};
+    struct launch launch = {
+        .process = execution->thread->process, .module = execution->name, .time = first->time};
     if (!first->is_counted)
         EMIT(replay, launch, &launch);
     remember_module(work, first->function, execution->name);
@@ -172,6 +176,24 @@ void launches_execute(struct replay *replay, struct open_span *execution)
     if (work->started.length == MAX_STARTED)
         g_free(g_queue_pop_head(&work->started));
     g_queue_push_tail(&work->started, first);
+}
+
+/* One that is soon over is of no interest. */
+void launches_notice_running(struct replay *replay, const struct process *process,
+                             const char *module)
+{
+    struct process_work *work = process->work;
+    uint64_t now = replay->timeline->end;
+
+    if (work->had_executions || work->has_early_notice || !work->windows[GROUP_LAUNCH].opened_at)
+        return;
+    work->early_op_at = work->early_op_at ? work->early_op_at : now;
+    work->has_early_notice = now > work->early_op_at + LONG_EXECUTION_NS;
+    if (work->has_early_notice)
+        replay_notice(replay, now,
+                      "an execution of %s was begun before the recording: its ops are sampled, but "
+                      "it is in no count or step",
+                      module);
 }
 
 /* A launch whose input failed never starts. */
@@ -186,13 +208,65 @@ void launches_fail(struct replay *replay, struct process *process, const struct 
 
     if (!pending)
         return;
+    steps_finish_launch(replay, process, pending->flow, record->time);
     count_unexecuted(replay, process, pending);
     EMIT(replay, mark, &mark);
 }
 
+/* What comes before the first reading was counted from some time before the capture began. */
+void launches_take_counted(struct replay *replay, const struct record *record)
+{
+    struct process *process = tasks_process(replay, record->launches.pid);
+    struct counted_launches counted = {.process = process,
+                                       .modules = record->strings,
+                                       .module_count = record->string_count,
+                                       .count = MIN(record->launches.count, UINT32_MAX),
+                                       .program = record->launches.program,
+                                       .is_partial = record->launches.is_partial,
+                                       .had_gap =
+                                           windows_gap_ns(process, GROUP_LAUNCH, record->time) >
+                                           process->work->gap_at_reading};
+
+    if (process->readings == 0)
+        return;
+    if (counted.module_count > 0) {
+        EMIT(replay, counted, &counted);
+    } else if (counted.had_gap) {
+        process->work->nameless_launches += counted.count;
+    }
+}
+
+void launches_take_reading(struct replay *replay, const struct record *record)
+{
+    struct process *process = tasks_process(replay, record->reading.pid);
+    struct process_work *work = process->work;
+
+    work->gap_at_reading = windows_gap_ns(process, GROUP_LAUNCH, record->time);
+    if (process->readings++ == 0)
+        work->gap_at_first_reading = work->gap_at_reading;
+    else
+        process->counted_ns += elapsed(work->read_at, record->time);
+    work->read_at = record->time;
+    process->is_fully_counted = record->reading.is_last;
+}
+
 void launches_flush(struct replay *replay, struct process *process)
 {
-    while (process->work->waiting.length > 0)
+    struct process_work *work = process->work;
+    uint64_t gap_ns = windows_gap_ns(process, GROUP_LAUNCH, replay->timeline->end);
+
+    while (work->waiting.length > 0)
         give_up_oldest(replay, process);
-    g_queue_clear_full(&process->work->started, g_free);
+    g_queue_clear_full(&work->started, g_free);
+
+    process->uncounted_gap_ns =
+        work->gap_at_first_reading +
+        (process->is_fully_counted ? 0 : elapsed(work->gap_at_reading, gap_ns));
+    if (work->nameless_launches)
+        replay_notice(replay, replay->timeline->end,
+                      "%" G_GUINT64_FORMAT
+                      " of process %u's launches were of executables that it freed "
+                      "before their names could be read, and may be in no count",
+                      work->nameless_launches, process->pid);
+    work->nameless_launches = 0;
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "timeline/replay.h"
+#include "timeline/scopes.h"
 
 /* No timer is slower than 1 Hz. */
 #define MAX_PERIOD_NS UINT64_C(1000000000)
@@ -100,9 +101,14 @@ void profile_take_sample(struct replay *replay, const struct record *record)
     if (sample.role == ROLE_OP && !sample.op)
         sample.role = ROLE_UNATTRIBUTED;
     sample.path = compose(catalog, &sample, stack, record->sample.inner);
+    if (sample.op && !sample.source)
+        sample.source = sample.path->source;
     replay->lacks_hlo |= replay->has_helpers && sample.op && !sample.op->program;
     quality->samples++;
     quality->inferred_samples += sample.inferred;
+    quality->op_samples += sample.role == ROLE_OP;
+    quality->unattributed_samples += sample.role == ROLE_UNATTRIBUTED;
+    quality->scopeless_samples += sample.op && strcmp(sample.op->scope->frame->name, NO_SCOPE) == 0;
     quality->sampled_ns += sample.period;
     quality->unnamed_samples += !stack || !*stack->frame->name;
     quality->broken_stacks += record->sample.broken != 0;
@@ -110,6 +116,8 @@ void profile_take_sample(struct replay *replay, const struct record *record)
         thread->cpu_ns += sample.period;
         thread->estimated = true;
     }
+    if (sample.op)
+        launches_notice_running(replay, thread->process, sample.op->module);
     history_note(replay, thread, sample.time, &sample);
     EMIT(replay, sample, &sample);
     op_tracks_add_sample(replay, thread, &sample);

@@ -4,6 +4,7 @@
 
 #include "hlo.pb-c.h"
 #include "runtime/cpython.h"
+#include "runtime/hlo_work.h"
 #include "timeline/scopes.h"
 
 #define MAX_SOURCE_DEPTH 256
@@ -202,30 +203,57 @@ double program_flops(struct program *program, const char *instruction)
     return flops;
 }
 
-static const struct source *valid_source(struct catalog *catalog, const char *file, int32_t line)
+static const struct stack *push_line(struct catalog *catalog, const struct stack *callers,
+                                     const char *function, const char *file, int32_t line)
 {
-    g_autofree char *text = g_utf8_make_valid(file, -1);
+    g_autofree char *valid_function = g_utf8_make_valid(function, -1);
+    g_autofree char *valid_file = g_utf8_make_valid(file, -1);
 
-    return catalog_source(catalog, text, (uint32_t)line);
+    return catalog_push(
+        catalog, callers,
+        catalog_frame(catalog, cpython_is_library(file) ? FRAME_PYTHON_LIBRARY : FRAME_PYTHON,
+                      valid_function, valid_file, (uint32_t)line));
 }
 
-static const struct source *source_of(const Hlo__FrameIndex *frames, struct catalog *catalog,
-                                      const Hlo__Metadata *metadata)
+static const struct stack *trace_of(const Hlo__FrameIndex *index, struct catalog *catalog,
+                                    const Hlo__Metadata *metadata)
 {
-    size_t id = (size_t)metadata->frame_id;
+    size_t places[MAX_SOURCE_DEPTH];
+    const struct stack *trace = NULL;
+    size_t count = 0;
 
-    for (int depth = 0;
-         !*metadata->source_file && frames && id - 1 < frames->n_frames && depth < MAX_SOURCE_DEPTH;
-         depth++) {
-        size_t place = (size_t)frames->frames[id - 1]->location_id - 1;
-        size_t file =
-            place < frames->n_locations ? (size_t)frames->locations[place]->file_id - 1 : SIZE_MAX;
+    for (size_t id = (size_t)metadata->frame_id;
+         index && id - 1 < index->n_frames && count < MAX_SOURCE_DEPTH;
+         id = (size_t)index->frames[id - 1]->parent_id)
+        places[count++] = (size_t)index->frames[id - 1]->location_id - 1;
 
-        if (file < frames->n_files && !cpython_is_library(frames->files[file]))
-            return valid_source(catalog, frames->files[file], frames->locations[place]->line);
-        id = (size_t)frames->frames[id - 1]->parent_id;
+    while (count-- > 0) {
+        const Hlo__FrameIndex__Location *at =
+            places[count] < index->n_locations ? index->locations[places[count]] : NULL;
+
+        if (at && (size_t)at->file_id - 1 < index->n_files)
+            trace = push_line(catalog, trace,
+                              (size_t)at->function_id - 1 < index->n_functions
+                                  ? index->functions[at->function_id - 1]
+                                  : "",
+                              index->files[at->file_id - 1], at->line);
     }
-    return valid_source(catalog, metadata->source_file, metadata->source_line);
+    return trace || !*metadata->source_file
+               ? trace
+               : push_line(catalog, NULL, "", metadata->source_file, metadata->source_line);
+}
+
+/* As hlo_work() estimates it. A fusion's own is its members'. */
+static double work_of(const struct entry *entry)
+{
+    const Hlo__Instruction *instruction = entry->instruction;
+    double flops = flops_of(entry);
+
+    if (flops > 0 || is(instruction, "fusion"))
+        return flops / 2 * HLO_WORK_OF_PRODUCT;
+    return hlo_work_per_element(instruction->opcode) *
+           product(is(instruction, "reduce") ? operand_shape(entry, 0) : instruction->shape, NULL,
+                   0);
 }
 
 static const struct op *op_of(struct program *program, struct catalog *catalog, struct entry *entry)
@@ -253,7 +281,8 @@ static const struct op *op_of(struct program *program, struct catalog *catalog, 
         if (text && (i == 0 || !g_strv_contains(plumbing, member->opcode)))
             scopes_add_origin(
                 catalog, op, text,
-                source_of(index->proto->module->frame_index, catalog, member->metadata));
+                trace_of(index->proto->module->frame_index, catalog, member->metadata),
+                work_of(&g_array_index(members, struct entry, i)));
     }
     op->program = program;
     op->flops = program_flops(program, entry->instruction->name);

@@ -3,6 +3,10 @@
 
 #include "base/text.h"
 #include "timeline/replay.h"
+#include "timeline/scopes.h"
+
+#define LEAST_SAMPLES 30
+#define MOST_UNEXPLAINED 0.1
 
 #define NOTE(replay, ...) replay_notice(replay, (replay)->timeline->end, __VA_ARGS__)
 
@@ -48,11 +52,26 @@ static void explain_losses(struct replay *replay)
              replay->undrawn_ops);
 }
 
+static bool are_launches_counted(const struct timeline *timeline)
+{
+    for (size_t i = 0; i < timeline->processes->len; i++) {
+        const struct process *process = timeline->processes->pdata[i];
+
+        if (process->gap_ns[GROUP_LAUNCH] && process->readings < 2)
+            return false;
+    }
+    return true;
+}
+
 /* Below this a window of a few milliseconds stands for a second, and one stall in it skews that. */
 #define THIN_COVERAGE 0.05
 
-static const char *effect_of_gaps(size_t group, double probed)
+static const char *effect_of_gaps(const struct timeline *timeline, size_t group, double probed)
 {
+    if (group == GROUP_LAUNCH && are_launches_counted(timeline))
+        return "their counts are read from XLA's counters, and their times are scaled up from that "
+               "part";
+
     switch (group) {
     case GROUP_OP:
         return "elsewhere the traces show ops estimated from samples";
@@ -66,7 +85,7 @@ static const char *effect_of_gaps(size_t group, double probed)
         return "elsewhere threads' CPU times are estimated from samples, and waits are missing";
     default:
         return probed < THIN_COVERAGE
-                   ? "their counts are rough estimates, and can be off by a factor of three or more"
+                   ? "their counts are rough estimates, somewhere in the range that is given"
                    : "their counts are estimates, scaled up from that part";
     }
 }
@@ -107,7 +126,7 @@ static void explain_gaps(struct replay *replay)
                  GAP_NOTICE "%s %s probed for %.1f%% of the time: %s (--exact "
                             "probes all)",
                  name, group == GROUP_SCHED ? "was" : "were", 100 * probed,
-                 effect_of_gaps(group, probed));
+                 effect_of_gaps(replay->timeline, group, probed));
     }
 }
 
@@ -134,6 +153,52 @@ static void explain_names(struct replay *replay)
              "device time is unavailable for %" PRIu64
              " of the launches: jitscope sees executions on XLA's CPU and CUDA back ends only",
              replay->unseen_executions);
+}
+
+static void explain_results(struct replay *replay)
+{
+    const struct timeline *timeline = replay->timeline;
+    double unattributed = quality_unattributed_share(&timeline->quality);
+    double scopeless = quality_scopeless_share(&timeline->quality);
+
+    if (unattributed > MOST_UNEXPLAINED)
+        NOTE(replay,
+             "%.0f%% of the samples of XLA's work could not be given an op, so ops, scopes and "
+             "lines "
+             "are too low (`jitscope doctor -p PID` checks this build of jaxlib)",
+             100 * unattributed);
+    if (scopeless > MOST_UNEXPLAINED)
+        NOTE(replay, "%.0f%% of the ops' time has no scope, and is under " NO_SCOPE,
+             100 * scopeless);
+    if (replay->user_code && !catalog_has_chosen_code(timeline->catalog))
+        NOTE(replay, "--user-code matches no file in this capture (--by source shows their paths)");
+
+    for (size_t i = 0; i < timeline->processes->len; i++) {
+        const struct process *process = timeline->processes->pdata[i];
+        g_autofree char *length = text_from_duration(process->halted_ns);
+
+        if (process->halted_ns > (timeline->end - timeline->begin) / 100)
+            NOTE(replay,
+                 "process %u was stopped, or its cgroup frozen, for %s: its steps count that as "
+                 "blocked, and its executions leave it out",
+                 process->pid, length);
+    }
+}
+
+static double share_of_samples(uint64_t part, uint64_t all)
+{
+    return all >= LEAST_SAMPLES ? (double)part / (double)all : 0;
+}
+
+double quality_unattributed_share(const struct quality *quality)
+{
+    return share_of_samples(quality->unattributed_samples,
+                            quality->unattributed_samples + quality->op_samples);
+}
+
+double quality_scopeless_share(const struct quality *quality)
+{
+    return share_of_samples(quality->scopeless_samples, quality->op_samples);
 }
 
 static void explain_gpu(struct replay *replay)
@@ -181,5 +246,6 @@ void quality_explain(struct replay *replay, uint64_t unread_bytes)
              "--overhead)",
              100.0 * (double)quality->inferred_samples / (double)quality->samples);
     explain_names(replay);
+    explain_results(replay);
     explain_gpu(replay);
 }

@@ -10,6 +10,7 @@ struct open_span {
     struct thread *thread;
     uint64_t begin;
     uint64_t cpu_at_begin;
+    uint64_t halted_at_begin;
     uint64_t stack;
     uint64_t key;
     uint64_t device;
@@ -56,6 +57,7 @@ struct thread_work {
     uint64_t runnable_since;
     uint64_t asleep_since;
     bool is_throttled;
+    bool is_halted;
     bool runs_python;
     const struct stack *wait_stack; /* NULL if it was not copied */
     enum wait_reason wait_reason;
@@ -91,7 +93,15 @@ struct process_work {
     struct window windows[GROUP_COUNT];
     struct record *identity;   /* has the strings */
     struct stepping *stepping; /* or NULL */
+    uint32_t halted_threads;
+    uint64_t halted_since;
     bool had_executions;
+    uint64_t early_op_at; /* the first sample of an op, if no execution had begun by then */
+    bool has_early_notice;
+    uint64_t read_at;        /* of the latest reading of the launch counters */
+    uint64_t gap_at_reading; /* the gaps in launches up to then */
+    uint64_t gap_at_first_reading;
+    uint64_t nameless_launches;
     GHashTable *annotations; /* address to open_span, or to NULL once it has ended */
     GQueue waiting;          /* launches whose execution has not begun */
     GQueue started;          /* the latest others, which more devices may yet join */
@@ -111,6 +121,7 @@ struct cpu {
 struct replay {
     struct timeline *timeline;
     struct sink *const *sinks;
+    char *const *user_code;
     GHashTable *processes; /* the latest with each pid */
     GHashTable *threads;   /* the latest with each tid */
     GArray *cpus;
@@ -164,6 +175,7 @@ void tasks_free_thread(void *thread);
 
 /* windows.c: when each group's probes were on. A NULL process closes the scheduler's. */
 void windows_take(struct replay *replay, const struct record *record);
+uint64_t windows_gap_ns(const struct process *process, uint32_t group, uint64_t time); /* so far */
 void windows_inherit(struct process *child, uint64_t time);
 void windows_disinherit(struct process *child);
 void windows_close(struct replay *replay, struct process *process, uint64_t time);
@@ -183,16 +195,23 @@ void launches_begin(struct replay *replay, struct open_span *launch, struct open
 void launches_rekey(struct open_span *launch, uint64_t key);
 void launches_execute(struct replay *replay, struct open_span *execution);
 void launches_fail(struct replay *replay, struct process *process, const struct record *record);
+void launches_notice_running(struct replay *replay, const struct process *process,
+                             const char *module);
 void launches_pause(struct replay *replay, const struct process *process);
+void launches_take_counted(struct replay *replay, const struct record *record);
+void launches_take_reading(struct replay *replay, const struct record *record);
 void launches_flush(struct replay *replay, struct process *process);
 const struct stack *launches_callers(const struct process *process, const char *module);
 
-/* steps.c. Advance a thread before any change to its state. */
+/* steps.c. Advance a thread before any change to its state. A `flow` of 0 is of a launch that came
+ * before the probes did. */
 void steps_advance(const struct replay *replay, const struct thread *thread, uint64_t time);
 void steps_advance_process(const struct replay *replay, const struct process *process,
                            uint64_t time);
 void steps_begin_span(struct replay *replay, struct open_span *open);
 void steps_end_span(struct replay *replay, const struct open_span *open, const struct span *span);
+void steps_finish_launch(struct replay *replay, const struct process *process, uint64_t flow,
+                         uint64_t time);
 void steps_cut(struct replay *replay, struct thread *thread, uint32_t group);
 uint64_t steps_blocked_ns(const struct thread *thread);
 void steps_free(struct stepping *stepping);
@@ -200,13 +219,15 @@ void steps_free(struct stepping *stepping);
 /* compilations.c. A span is not among its thread's open ones at either call. */
 void compilations_begin_span(struct replay *replay, const struct open_span *open);
 void compilations_end_span(struct replay *replay, const struct open_span *open,
-                           const struct span *span);
+                           const struct span *span, bool is_unfinished);
 
 /* waits.c: as a thread leaves its CPU, is woken, and gets a CPU or is lost sight of. */
 void waits_begin(struct thread *thread, uint32_t state, bool throttled, uint64_t time);
 void waits_wake(struct replay *replay, struct thread *thread, const struct thread *waker,
                 uint64_t time);
 void waits_end(struct replay *replay, struct thread *thread, uint64_t time);
+void waits_set_halted(struct replay *replay, struct thread *thread, bool is_halted, uint64_t time);
+uint64_t waits_halted_ns(const struct process *process, uint64_t time); /* so far */
 void waits_take(struct replay *replay, const struct record *record);
 
 /* profile.c: samples and the runs of ops. */
@@ -254,6 +275,7 @@ void gpu_free_device(void *device);
 
 /* sched.c: who is on each CPU. */
 void sched_take(struct replay *replay, const struct record *record);
+void sched_take_neighbour(struct replay *replay, const struct record *record);
 void sched_forget(struct replay *replay, uint64_t time);
 uint64_t sched_cpu_time(const struct thread *thread, uint64_t time);
 

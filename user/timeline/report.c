@@ -10,31 +10,63 @@
 #define IDLE_WAITS 3
 #define NOTICE_ENDING 60 /* notices that end alike differ only in what they name */
 
-static void print_view(const struct timeline *timeline, const struct tally *tally,
-                       const struct view *view, size_t limit)
+/* Returns how many of the rows are to be shown, which come first. `total` is how many there were.
+ */
+static size_t list_rows(const struct timeline *timeline, const struct tally *tally,
+                        const struct view *view, struct row_limits limits, GPtrArray *rows,
+                        size_t *total)
+{
+    view->list(timeline, tally, rows);
+    if (view->limit_depth)
+        view->limit_depth(rows, limits.depth);
+    *total = rows->len;
+    if (view->limit_depth && limits.top < rows->len)
+        view->trim(rows, limits.top);
+    return MIN(rows->len, limits.top);
+}
+
+static void print_brief(const struct timeline *timeline, const struct tally *tally,
+                        const struct view *view, size_t limit)
 {
     g_autoptr(GPtrArray) rows = g_ptr_array_new();
     g_autoptr(Table) table = table_new(view->headings);
 
     view->list(timeline, tally, rows);
 
-    size_t count = rows->len;
-    if (limit != SIZE_MAX && view->trim)
+    size_t total = rows->len;
+    if (view->trim)
         view->trim(rows, limit);
-    if (rows->len == 0) {
-        if (limit == SIZE_MAX)
-            puts(view->if_empty);
+    if (rows->len == 0)
+        return;
+
+    limit = MIN(limit, rows->len);
+    for (size_t i = 0; i < limit; i++)
+        (view->add_brief_cells ? view->add_brief_cells : view->add_cells)(rows->pdata[i], table);
+    putchar('\n');
+    table_print(table, stdout);
+    if (total > limit)
+        printf("... and %zu more (--by %s)\n", total - limit, view->name);
+}
+
+static void print_view(const struct timeline *timeline, const struct tally *tally,
+                       const struct view *view, struct row_limits limits)
+{
+    g_autoptr(GPtrArray) rows = g_ptr_array_new();
+    g_autoptr(Table) table = table_new(view->headings);
+    size_t total;
+    size_t shown = list_rows(timeline, tally, view, limits, rows, &total);
+
+    if (shown == 0) {
+        puts(view->if_empty);
         return;
     }
-    if (limit != SIZE_MAX)
-        putchar('\n');
-    limit = limit == SIZE_MAX ? limit : MIN(limit, rows->len);
-    for (size_t i = 0; i < MIN(count, limit); i++)
+
+    for (size_t i = 0; i < shown; i++)
         view->add_cells(rows->pdata[i], table);
     table_print(table, stdout);
-    if (count > limit)
-        printf("... and %zu more (--by %s)\n", count - limit, view->name);
-    else if (limit == SIZE_MAX && view->legend)
+    if (total > shown)
+        printf("... and %zu more\n", total - shown);
+    if (view->legend)
         printf("\n%s\n", view->legend);
 }
 
@@ -135,10 +167,10 @@ void report_summary(const struct timeline *timeline, const struct tally *tally)
         step_view_print_brief(timeline, series->pdata[0]);
     for (const struct view *const *view = views; *view; view++)
         if ((*view)->summary_rows)
-            print_view(timeline, tally, *view, (*view)->summary_rows);
+            print_brief(timeline, tally, *view, (*view)->summary_rows);
     if (series->len == 0 && g_hash_table_size(tally->waits) > 0 &&
         timeline->quality.sampled_ns < (timeline->end - timeline->begin) / IDLE_RATIO) {
-        print_view(timeline, tally, &wait_view, IDLE_WAITS);
+        print_brief(timeline, tally, &wait_view, IDLE_WAITS);
         puts("\nAlmost nothing ran. If the job hangs, `sudo jitscope stacks -p PID` shows where.");
     }
     print_findings(timeline, tally);
@@ -146,22 +178,23 @@ void report_summary(const struct timeline *timeline, const struct tally *tally)
 }
 
 void report_table(const struct timeline *timeline, const struct tally *tally,
-                  const struct view *view)
+                  const struct view *view, struct row_limits limits)
 {
     if (view->print)
         view->print(timeline, tally);
     else
-        print_view(timeline, tally, view, SIZE_MAX);
+        print_view(timeline, tally, view, limits);
     print_notices(timeline, false);
 }
 
 static void put_rows(const struct timeline *timeline, const struct tally *tally,
-                     const struct view *view, json_object *array)
+                     const struct view *view, struct row_limits limits, json_object *array)
 {
     g_autoptr(GPtrArray) rows = g_ptr_array_new();
+    size_t total;
+    size_t shown = list_rows(timeline, tally, view, limits, rows, &total);
 
-    view->list(timeline, tally, rows);
-    for (size_t i = 0; i < rows->len; i++)
+    for (size_t i = 0; i < shown; i++)
         view->add_fields(rows->pdata[i], json_append_object(array));
 }
 
@@ -187,7 +220,7 @@ static void put_quality(json_object *object, const struct quality *quality)
 }
 
 void report_json(const struct timeline *timeline, const struct tally *tally,
-                 const struct view *view)
+                 const struct view *view, struct row_limits limits)
 {
     json_object *document = json_document();
 
@@ -197,7 +230,7 @@ void report_json(const struct timeline *timeline, const struct tally *tally,
     if (view->put)
         view->put(timeline, tally, document);
     else
-        put_rows(timeline, tally, view, json_put_array(document, "rows"));
+        put_rows(timeline, tally, view, limits, json_put_array(document, "rows"));
     put_findings(json_put_array(document, "findings"), timeline, tally);
     put_quality(json_put_object(document, "quality"), &timeline->quality);
     json_put_texts(document, "notices", timeline->notices);

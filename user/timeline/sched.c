@@ -1,7 +1,10 @@
+#include <string.h>
+
 #include "base/varint.h"
 #include "timeline/replay.h"
 
 #define MAX_CPUS 8192
+#define MAX_OTHER_PROCESSES 4096
 
 static struct thread *thread_of(struct replay *replay, uint32_t tid)
 {
@@ -15,6 +18,7 @@ static void leave_cpu(struct replay *replay, struct thread *thread, const struct
     thread->cpu_ns = sched_cpu_time(thread, time);
     thread->work->running_since = 0;
     waits_begin(thread, (uint32_t)record->sched.state, record->sched.throttled, time);
+    waits_set_halted(replay, thread, record->sched.state == STATE_STOPPED, time);
 }
 
 static void enter_cpu(struct replay *replay, struct thread *thread, uint64_t time)
@@ -42,6 +46,8 @@ static void switch_to(struct replay *replay, const struct record *record)
 
     if (cpu->thread)
         leave_cpu(replay, cpu->thread, record, change.time);
+    if (next && cpu->tid == TID_OTHER && next->work->runnable_since && !next->work->is_throttled)
+        next->displaced_ns += elapsed(MAX(cpu->since, next->work->runnable_since), change.time);
     if (next)
         enter_cpu(replay, next, change.time);
     *cpu = (struct cpu){change.to_tid, next, change.time};
@@ -96,6 +102,23 @@ void sched_take(struct replay *replay, const struct record *record)
         take_switch(replay, record);
     else
         take_waking(replay, record);
+}
+
+void sched_take_neighbour(struct replay *replay, const struct record *record)
+{
+    GHashTable *neighbours = replay->timeline->neighbours;
+    void *key = GUINT_TO_POINTER((uint32_t)record->neighbour.pid);
+    struct other_process *known = g_hash_table_lookup(neighbours, key);
+    size_t size = strlen(record_string(record, 0)) + 1;
+
+    if (!known && g_hash_table_size(neighbours) < MAX_OTHER_PROCESSES) {
+        known = g_malloc0(sizeof(*known) + size);
+        known->pid = (uint32_t)record->neighbour.pid;
+        memcpy(known->name, record_string(record, 0), size);
+        g_hash_table_insert(neighbours, key, known);
+    }
+    if (known)
+        known->cpu_ns += record->neighbour.cpu_ns;
 }
 
 /* From `time` on we do not know who runs, so no target may go on being credited. */

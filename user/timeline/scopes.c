@@ -6,96 +6,40 @@
 #define MAX_NAMES_SHOWN 4
 #define MAX_LIST_SIZE 1024
 
-static const struct stack *enter(struct catalog *catalog, const struct stack *scope,
-                                 const char *name)
-{
-    return catalog_push(catalog, scope, catalog_frame(catalog, FRAME_SCOPE, name, "", 0));
-}
-
-/* The size of the first scope in `path`. A wrapper can hold a scope that has a '/' in its name. */
-static size_t first_scope_size(const char *path)
-{
-    size_t depth = 0;
-
-    for (size_t at = 0; path[at]; at++) {
-        if (path[at] == '/' && depth == 0)
-            return at;
-        depth += path[at] == '(';
-        depth -= path[at] == ')' && depth > 0;
-    }
-    return depth ? strcspn(path, "/") : strlen(path);
-}
-
-/* Takes the wrappers off `name`, in place. */
-static char *unwrap(char *name, bool *backward)
-{
-    static const char *const wrappers[] = {"transpose(", "jvp(", "vmap("};
-    size_t size = strlen(name);
-
-    for (size_t i = 0; i < G_N_ELEMENTS(wrappers);) {
-        if (!g_str_has_prefix(name, wrappers[i]) || name[size - 1] != ')') {
-            i++;
-            continue;
-        }
-        *backward |= i == 0;
-        name[size - 1] = '\0';
-        name += strlen(wrappers[i]);
-        size -= strlen(wrappers[i]) + 1;
-        i = 0;
-    }
-    return name;
-}
-
-/* The last word of an op_name is the primitive. Without any other word, it names no scope. */
-static const struct stack *parse(struct catalog *catalog, const struct stack *root,
-                                 const char *op_name)
-{
-    const struct stack *scope = NULL;
-    const struct stack *transposed_in = NULL;
-    g_autofree char *transposed = NULL;
-    bool backward = false;
-
-    for (size_t size; op_name[size = first_scope_size(op_name)]; op_name += size + 1) {
-        g_autofree char *word = g_strndup(op_name, size);
-        g_auto(GStrv) names = g_strsplit(unwrap(word, &backward), "/", MAX_SCOPE_DEPTH);
-        /* Old versions of JAX put all of a function in an inner one. */
-        bool is_root = (!scope && strcmp(word, root->frame->name) == 0) ||
-                       (scope == root && strcmp(word, "jit(main)") == 0);
-
-        scope = scope ? scope : root;
-        /* A rematerialised backward pass goes through the same scopes a second time. */
-        if (transposed && g_str_has_prefix(op_name, "jvp(") && g_strcmp0(*names, transposed) == 0)
-            scope = transposed_in;
-        if (backward && !transposed_in) {
-            transposed_in = scope;
-            transposed = g_strdup(*names);
-        }
-        for (char **name = names; !is_root && *name && scope->depth < MAX_SCOPE_DEPTH - 2; name++)
-            if (**name)
-                scope = enter(catalog, scope, *name);
-    }
-    return backward ? enter(catalog, scope, BACKWARD_SCOPE) : scope;
-}
-
 static void add_once(GPtrArray *set, const void *item)
 {
     if (item && set->len < MAX_ORIGINS && !g_ptr_array_find(set, item, NULL))
         g_ptr_array_add(set, (void *)item);
 }
 
-void scopes_add_origin(struct catalog *catalog, struct op *op, const char *op_name,
-                       const struct source *source)
+static void add_part(struct op *op, struct op_part part)
 {
-    /* Where XLA merges instructions, it joins their names with ';'. */
-    g_autofree char *joint = g_strconcat(";", op->root->frame->name, "/", NULL);
-    g_auto(GStrv) names = g_strsplit(op_name, joint, MAX_NAMES_SHOWN * 4);
+    for (size_t i = 0; i < op->parts->len; i++) {
+        struct op_part *known = &g_array_index(op->parts, struct op_part, i);
+
+        if (known->scope == part.scope && known->source == part.source) {
+            known->share += part.share;
+            return;
+        }
+    }
+    if (op->parts->len < MAX_ORIGINS)
+        g_array_append_val(op->parts, part);
+}
+
+void scopes_add_origin(struct catalog *catalog, struct op *op, const char *op_name,
+                       const struct stack *trace, double work)
+{
+    g_auto(GStrv) names = scope_split_op_names(op_name, op->root);
 
     for (char **name = names; *name; name++) {
-        g_autofree char *whole = g_strconcat(name == names ? "" : joint + 1, *name, NULL);
+        struct op_part part = {scope_of_op_name(catalog, op->root, *name, trace),
+                               trace ? trace->source : NULL, work / g_strv_length(names)};
 
-        add_once(op->scopes, parse(catalog, op->root, whole));
+        if (!part.scope && part.source)
+            part.scope = scope_enter(catalog, op->root, NO_SCOPE);
+        if (part.scope)
+            add_part(op, part);
     }
-    add_once(op->sources, source);
 }
 
 static const struct stack *ancestor_at(const struct stack *scope, uint32_t depth)
@@ -110,32 +54,13 @@ bool scope_is_within(const struct stack *scope, const struct stack *outer)
     return ancestor_at(scope, outer->depth) == outer;
 }
 
-/* As opposed to one that the user named. */
-static bool is_made_by_jax(const struct stack *scope)
-{
-    static const char *const names[] = {"while",
-                                        "body",
-                                        "cond",
-                                        "scan",
-                                        "closed_call",
-                                        "checkpoint",
-                                        "rematted_computation",
-                                        "shard_map",
-                                        BACKWARD_SCOPE,
-                                        NULL};
-    const char *name = scope->frame->name;
-
-    return g_strv_contains(names, name) || g_str_has_prefix(name, "jit(") ||
-           (g_str_has_prefix(name, "branch_") && g_str_has_suffix(name, "_fun"));
-}
-
 /* The outermost scope that the user named between `outer` and `scope`, or NULL. */
 static const struct stack *first_named(const struct stack *scope, const struct stack *outer)
 {
     const struct stack *found = NULL;
 
     for (; scope != outer; scope = scope->parent)
-        if (!is_made_by_jax(scope))
+        if (!scope_is_made_by_jax(scope->frame->name))
             found = scope;
     return found;
 }
@@ -176,7 +101,7 @@ static const struct stack *enter_fork(struct catalog *catalog, const struct stac
         g_string_append_printf(name, "%s%s", i ? " + " : "", (const char *)names->pdata[i]);
     if (names->len > MAX_NAMES_SHOWN)
         g_string_append_printf(name, " + %u more", names->len - MAX_NAMES_SHOWN);
-    return names->len ? enter(catalog, place, name->str) : place;
+    return names->len ? scope_enter(catalog, place, name->str) : place;
 }
 
 /* Goes down for as long as the scopes that go on agree. */
@@ -214,12 +139,38 @@ static const char *join(struct catalog *catalog, const GPtrArray *items, bool ar
     return items->len > 1 ? catalog_text(catalog, list->str) : NULL;
 }
 
+static int compare_parts(const void *left, const void *right)
+{
+    const struct op_part *a = left;
+    const struct op_part *b = right;
+
+    return (a->share < b->share) - (a->share > b->share);
+}
+
+static void divide(struct catalog *catalog, struct op *op)
+{
+    double work = 0;
+
+    if (op->parts->len == 0)
+        add_part(op, (struct op_part){scope_enter(catalog, op->root, NO_SCOPE)});
+    g_array_sort(op->parts, compare_parts);
+    for (size_t i = 0; i < op->parts->len; i++)
+        work += g_array_index(op->parts, struct op_part, i).share;
+
+    for (size_t i = 0; i < op->parts->len; i++) {
+        struct op_part *part = &g_array_index(op->parts, struct op_part, i);
+
+        part->share = work > 0 ? part->share / work : 1.0 / op->parts->len;
+        add_once(op->scopes, part->scope);
+        add_once(op->sources, part->source);
+    }
+}
+
 void scopes_finish_op(struct catalog *catalog, struct op *op)
 {
-    const struct source *source = op->sources->len ? op->sources->pdata[0] : NULL;
+    divide(catalog, op);
 
-    if (op->scopes->len == 0)
-        g_ptr_array_add(op->scopes, (void *)enter(catalog, op->root, NO_SCOPE));
+    const struct source *source = op->sources->len ? op->sources->pdata[0] : NULL;
     op->scope = find_place(catalog, op);
     op->frame = catalog_frame(catalog, FRAME_OP, op->name, source ? source->file : "",
                               source ? source->line : 0);

@@ -1,6 +1,7 @@
 /* The views that come from probes and the scheduler: module, annotation and thread. */
 #include <inttypes.h>
 
+#include "base/text.h"
 #include "timeline/views.h"
 
 /* A truncated span counts in the total, but would pull the mean down. */
@@ -9,38 +10,38 @@ static uint64_t mean_ns(const struct tally_row *row)
     return row->whole_ns / MAX(row->whole, 1);
 }
 
-/* The module ran while no launch was probed. */
-static bool is_only_sampled(const struct tally_row *row)
-{
-    return row->op_cpu_ns && row->sums.launches + row->sums.spans == 0;
-}
-
-static void add_count(struct table *table, const struct tally_row *row, uint64_t count)
-{
-    if (is_only_sampled(row))
-        table_add(table, "-");
-    else
-        table_add(table, "%s%" PRIu64, row->scaled ? "~" : "", count);
-}
-
 static void add_span_times(struct table *table, const struct tally_row *row)
 {
-    table_add_time(table, whole_number(row->sums.wall_ns), whole_number(row->sums.spans));
+    g_autofree char *total = text_from_duration(whole_number(row->sums.wall_ns));
+
+    if (row->spans.observed)
+        table_add(table, "%s%s", row->scaled ? "~" : "", total);
+    else
+        table_add(table, "-");
     table_add_time(table, mean_ns(row), row->whole);
-    table_add_time(table, row->max_ns, whole_number(row->sums.spans));
+    table_add_time(table, row->max_ns, row->spans.observed);
 }
 
-static void put_span_times(json_object *object, const struct tally_row *row)
+static void put_span_times(json_object *object, const struct tally_row *row,
+                           const struct count *count)
 {
-    json_put_known(object, "wall_ns", whole_number(row->sums.wall_ns),
-                   whole_number(row->sums.spans));
+    json_put_known(object, "wall_ns", whole_number(row->sums.wall_ns), row->spans.observed);
     json_put_known(object, "mean_ns", mean_ns(row), row->whole);
-    json_put_known(object, "max_ns", row->max_ns, whole_number(row->sums.spans));
+    json_put_known(object, "max_ns", row->max_ns, row->spans.observed);
     json_put_count(object, "truncated", row->truncated);
-    if (row->scaled)
+    if (row->scaled || count->observed != count->value)
         json_put_count(object, "observed", row->observed);
-    if (row->scaled || (row->guessed && !whole_number(row->sums.spans)))
+    if (row->scaled)
+        json_put_flag(object, "wall_estimated", true);
+    if (count_is_estimate(count) || (row->guessed && !row->spans.observed))
         json_put_flag(object, "estimated", true);
+}
+
+/* A module that only samples have seen began before the recording, or ran in its gaps. */
+static struct count known_if_any(const struct tally_row *row, struct count count)
+{
+    count.is_known &= !row->op_cpu_ns || row->launches.value + row->spans.value > 0;
+    return count;
 }
 
 static void list_modules(const struct timeline *timeline, const struct tally *tally,
@@ -54,25 +55,32 @@ static void add_module_cells(const void *data, struct table *table)
 {
     const struct tally_row *row = data;
 
-    add_count(table, row, whole_number(row->sums.launches));
-    add_count(table, row, whole_number(row->sums.spans));
+    struct count launches = known_if_any(row, row->launches);
+    struct count executions = known_if_any(row, row->spans);
+
+    view_add_count(table, &launches);
+    view_add_range(table, &launches);
+    view_add_count(table, &executions);
     add_span_times(table, row);
     table_add_time(table, row->op_cpu_ns, row->op_cpu_ns);
     table_add_time(table, row->gpu_ns, row->gpu_ns);
     table_add(table, "%s%s", row->name,
-              row->guessed && !whole_number(row->sums.spans) ? " (name estimated)" : "");
+              row->guessed && !row->spans.observed ? " (name estimated)" : "");
 }
 
 static void add_module_fields(const void *data, json_object *object)
 {
     const struct tally_row *row = data;
 
+    struct count launches = known_if_any(row, row->launches);
+    struct count executions = known_if_any(row, row->spans);
+
     json_put_text(object, "name", row->name);
-    json_put_known(object, "count", whole_number(row->sums.launches), !is_only_sampled(row));
-    json_put_known(object, "executions", whole_number(row->sums.spans), !is_only_sampled(row));
+    view_put_count(object, &launches);
+    json_put_known(object, "executions", executions.value, executions.is_known);
     json_put_known(object, "cpu_ns", row->op_cpu_ns, row->op_cpu_ns);
     json_put_known(object, "gpu_ns", row->gpu_ns, row->gpu_ns);
-    put_span_times(object, row);
+    put_span_times(object, row, &launches);
 }
 
 static void list_annotations(const struct timeline *timeline, const struct tally *tally,
@@ -88,7 +96,8 @@ static void add_annotation_cells(const void *data, struct table *table)
 {
     const struct tally_row *row = data;
 
-    add_count(table, row, whole_number(row->sums.spans));
+    view_add_count(table, &row->spans);
+    view_add_range(table, &row->spans);
     add_span_times(table, row);
     table_add_time(table, whole_number(row->sums.own_cpu_ns), true);
     g_autofree char *cut = g_strdup_printf(" (%" PRIu64 " truncated)", row->truncated);
@@ -105,9 +114,9 @@ static void add_annotation_fields(const void *data, json_object *object)
                   row->kind == SPAN_NATIVE  ? "probe"
                   : row->kind == SPAN_RANGE ? "range"
                                             : "annotation");
-    json_put_count(object, "count", whole_number(row->sums.spans));
+    view_put_count(object, &row->spans);
     json_put_count(object, "cpu_ns", whole_number(row->sums.own_cpu_ns));
-    put_span_times(object, row);
+    put_span_times(object, row, &row->spans);
 }
 
 static int compare_threads(const void *left, const void *right)
@@ -168,7 +177,7 @@ static void add_thread_fields(const void *data, json_object *object)
 
 const struct view module_view = {
     .name = "module",
-    .headings = ">LAUNCHES,>EXECUTIONS,>TOTAL,>MEAN,>MAX,>OPS' CPU,?>GPU,MODULE",
+    .headings = ">LAUNCHES,?>RANGE,>EXECUTIONS,>TOTAL,>MEAN,>MAX,>OPS' CPU,?>GPU,MODULE",
     .if_empty = "No launches were recorded.",
     .summary_rows = 3,
     .list = list_modules,
@@ -178,7 +187,7 @@ const struct view module_view = {
 
 const struct view annotation_view = {
     .name = "annotation",
-    .headings = ">COUNT,>TOTAL,>MEAN,>MAX,>OWN CPU,ANNOTATION",
+    .headings = ">COUNT,?>RANGE,>TOTAL,>MEAN,>MAX,>OWN CPU,ANNOTATION",
     .if_empty = "No annotations were recorded.",
     .summary_rows = 3,
     .list = list_annotations,

@@ -34,13 +34,19 @@ static void close_span(struct replay *replay, struct thread *thread, guint posit
         span.lane = 1 + take_lane(thread->work->lane_ends, span.begin, span.end);
     span.cpu_ns =
         MIN(elapsed(open->cpu_at_begin, sched_cpu_time(thread, span.end)), span.end - span.begin);
+    if (open->kind == SPAN_EXECUTION)
+        span.halted_ns =
+            MIN(elapsed(open->halted_at_begin, waits_halted_ns(thread->process, span.end)),
+                span.end - span.begin);
+    span.truncated |= open->kind == SPAN_COMPILE && open->key & COMPILE_BEGUN_BEFORE;
+
     if (open->kind == SPAN_ANNOTATION)
         g_hash_table_insert(thread->process->work->annotations, OBJECT_KEY(open->key), NULL);
     if (open->kind == SPAN_EXECUTION)
         op_tracks_close(replay, thread->process, thread->process->work->op_tracks, open->name);
     history_note(replay, thread, span.end, NULL);
     steps_end_span(replay, open, &span);
-    compilations_end_span(replay, open, &span);
+    compilations_end_span(replay, open, &span, truncated);
     span_output(replay, open, span);
 
     g_clear_pointer(&open->keywords, g_ptr_array_unref);
@@ -158,6 +164,16 @@ static void begin_compile(struct replay *replay, struct open_span *open,
     add_keywords(open, record);
 }
 
+/* A compilation that is found under way has lasted since its probes went on, at least. */
+static uint64_t begin_of(const struct open_span *open, const struct record *record)
+{
+    uint64_t opened_at = open->thread->process->work->windows[open->group].opened_at;
+
+    return open->kind == SPAN_COMPILE && open->key & COMPILE_BEGUN_BEFORE && opened_at
+               ? MAX(opened_at, open->thread->begin) + UNNAMED_SPACING_NS
+               : record->time;
+}
+
 static void begin_span(struct replay *replay, struct thread *thread, const struct record *record)
 {
     struct open_span *open = g_new(struct open_span, 1);
@@ -186,7 +202,8 @@ static void begin_span(struct replay *replay, struct thread *thread, const struc
     } else if (open->kind == SPAN_COMPILE) {
         begin_compile(replay, open, record);
     }
-    open->begin = next_time(thread, record->time);
+    open->begin = next_time(thread, begin_of(open, record));
+    open->halted_at_begin = waits_halted_ns(thread->process, open->begin);
     open->cpu_at_begin = sched_cpu_time(thread, open->begin);
     thread->work->kinds_begun |= 1U << open->kind;
     compilations_begin_span(replay, open);
@@ -201,6 +218,9 @@ static void end_unnamed(struct replay *replay, struct thread *thread, const stru
     struct thread_work *work = thread->work;
     struct open_span open = {.kind = (enum span_kind)record->span.kind, .thread = thread};
     uint64_t opened_at = thread->process->work->windows[record->span.group].opened_at;
+
+    if (open.kind == SPAN_EXECUTION)
+        steps_finish_launch(replay, thread->process, 0, record->time);
 
     /* These two have ways out that no begin belongs to, such as a run that fails early. */
     if ((open.kind == SPAN_EXECUTION || open.kind >= SPAN_NATIVE) &&

@@ -95,12 +95,12 @@ static void print(const struct timeline *timeline, const struct tally *tally)
         print_series(list->pdata[i], timeline->processes->len > 1);
         putchar('\n');
     }
-    puts(
-        list->len
-            ? "Each row is one step, up to the next one's begin. ~ marks parts that are uncertain, "
-              "since probes were off."
-            : "No whole step was recorded: that takes a StepTraceAnnotation, or two calls of one "
-              "jitted function (record for longer).");
+    puts(list->len
+             ? "Each row is one step: from when the work before it was done until its own was. ~ "
+               "marks parts that are uncertain, "
+               "since probes were off."
+             : "No whole step was recorded: that takes a StepTraceAnnotation, or two calls of one "
+               "jitted function (record for longer).");
 }
 
 void step_view_print_brief(const struct timeline *timeline, const struct step_series *series)

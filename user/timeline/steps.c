@@ -2,15 +2,21 @@
  *
  * A step lasts from its begin to the next one's, so that what a loop does between two annotations
  * is in a step too. In a process with no step annotations, it begins at each call of the jitted
- * function whose executions take most time. Each moment goes to one part: see part_of(). */
+ * function whose executions take most time. It does not begin until the work of the steps before it
+ * is done: see backlog.h. Each moment goes to one part: see part_of(). */
 #include <string.h>
 
 #include "base/clock.h"
 #include "runtime/jax_annotations.h"
+#include "timeline/backlog.h"
 #include "timeline/replay.h"
 
 #define MAX_FUNCTIONS 256
 #define HALF_LIFE (10 * NS_PER_SECOND) /* of a function's claim to be the step */
+
+/* Launches that wait this long while nothing executes run where we cannot see them. */
+#define LONGEST_HANDOVER NS_PER_SECOND
+#define MAX_BOUNDARIES 4096
 
 /* A thread's totals at one moment. */
 struct reading {
@@ -19,6 +25,20 @@ struct reading {
     uint64_t launches;
     uint64_t compiles;
     uint64_t blind_ns;
+    uint64_t unprobed_ns; /* the part of that in which launches were not probed */
+};
+
+/* Where a step may begin or end. */
+struct boundary {
+    enum {
+        ANNOTATION_BEGINS,
+        ANNOTATION_ENDS,
+        ANNOTATIONS_PAUSE,
+        FUNCTION_IS_CALLED
+    } kind;
+    struct reading reading; /* as the thread passed it */
+    int64_t number;
+    char name[];
 };
 
 /* A thread that has called a jitted function or begun a step. */
@@ -30,6 +50,11 @@ struct driver {
     uint32_t executions;
 
     const struct open_span *annotation; /* the present step's, while it is open */
+    struct backlog *backlog;
+    uint32_t waiting_begins;
+    uint64_t progress_at; /* when the backlog last moved, or was last empty */
+    bool has_executed;    /* one of its launches has, since the probes went on */
+    bool runs_ahead;      /* by more than a step */
     char *name;
     int64_t number;
     struct reading began;
@@ -78,6 +103,8 @@ static enum step_part part_of(const struct thread *thread)
     const struct thread_work *work = thread->work;
     const struct driver *driver = work->driver;
 
+    if (thread->process->work->halted_threads)
+        return PART_BLOCKED;
     if (driver->compiling)
         return PART_COMPILE;
     if (thread->process->work->stepping->executions > driver->executions)
@@ -97,10 +124,11 @@ void steps_advance(const struct replay *replay, const struct thread *thread, uin
 
     if (!driver || time <= driver->now.time)
         return;
-    driver->now.parts[part_of(thread)] += time - driver->now.time;
-    if (replay->sched.state != WINDOW_ON ||
-        thread->process->work->windows[GROUP_LAUNCH].state != WINDOW_ON)
-        driver->now.blind_ns += time - driver->now.time;
+    bool is_probed = thread->process->work->windows[GROUP_LAUNCH].state == WINDOW_ON;
+    uint64_t length = time - driver->now.time;
+    driver->now.parts[part_of(thread)] += length;
+    driver->now.blind_ns += is_probed && replay->sched.state == WINDOW_ON ? 0 : length;
+    driver->now.unprobed_ns += is_probed ? 0 : length;
     driver->now.time = time;
 }
 
@@ -123,37 +151,48 @@ static struct driver *get_driver(struct thread *thread, uint64_t time)
     if (!thread->work->driver) {
         thread->work->driver = g_new0(struct driver, 1);
         thread->work->driver->now.time = time;
+        thread->work->driver->backlog = backlog_new(g_free);
         g_ptr_array_add(stepping_of(thread->process)->drivers, thread);
     }
     return thread->work->driver;
 }
 
+/* Without its launches, a loop that runs ahead shows only how fast it queues them. */
 static void emit(struct replay *replay, struct step step, const struct reading *from,
                  const struct reading *to)
 {
-    if (!from->time || to->time <= from->time)
+    if (!from->time || to->time <= from->time ||
+        (step.thread->work->driver->runs_ahead && to->unprobed_ns > from->unprobed_ns))
         return;
+
     step.begin = from->time;
     step.end = to->time;
-    for (size_t part = 0; part < PART_COUNT; part++)
-        step.parts[part] = elapsed(from->parts[part], to->parts[part]);
+
+    /* Time is moved to compiling after the fact, so that part is what the others leave. */
+    uint64_t rest = step.end - step.begin;
+    for (size_t part = 0; part < PART_COUNT; part++) {
+        step.parts[part] =
+            part == PART_COMPILE ? 0 : MIN(elapsed(from->parts[part], to->parts[part]), rest);
+        rest -= step.parts[part];
+    }
+    step.parts[PART_COMPILE] = rest;
     step.launches = to->launches - from->launches;
     step.compiles = to->compiles - from->compiles;
     step.estimated = to->blind_ns > from->blind_ns;
     EMIT(replay, step, &step);
 }
 
-/* A step whose annotation is still open was cut, or holds steps of its own. */
-static void end_step(struct replay *replay, const struct thread *thread, bool next_begins)
+/* A step whose annotation is still open was cut, or holds steps of its own. `next` is where the
+ * next one begins, or NULL. */
+static void end_step(struct replay *replay, const struct thread *thread, const struct reading *next)
 {
     struct driver *driver = thread->work->driver;
     struct step step = {
         .thread = thread, .name = driver->name, .is_annotated = true, .number = driver->number};
 
     if (driver->ended.time)
-        emit(replay, step, &driver->began, next_begins ? &driver->now : &driver->ended);
+        emit(replay, step, &driver->began, next ? next : &driver->ended);
     g_clear_pointer(&driver->name, g_free);
-    driver->annotation = NULL;
     driver->began.time = driver->ended.time = 0;
 }
 
@@ -163,18 +202,6 @@ static const char *find_step_number(const struct open_span *open)
         if (strcmp(open->keywords->pdata[i], STEP_KEYWORD) == 0)
             return open->keywords->pdata[i + 1];
     return NULL;
-}
-
-static void begin_step(struct replay *replay, const struct open_span *open)
-{
-    struct driver *driver = get_driver(open->thread, open->begin);
-
-    end_step(replay, open->thread, true);
-    stepping_of(open->thread->process)->is_annotated = true;
-    driver->annotation = open;
-    driver->name = g_strdup(open->name);
-    driver->number = g_ascii_strtoll(find_step_number(open), NULL, 10);
-    driver->began = driver->now;
 }
 
 static void fade(void *name, void *function, void *unused)
@@ -187,32 +214,151 @@ static gboolean is_not(void *name, void *function, void *kept)
     return function != kept;
 }
 
-static void call_function(struct replay *replay, const struct open_span *open)
+static struct function *get_function(struct stepping *stepping, const char *name)
 {
-    const struct thread *thread = open->thread;
-    struct stepping *stepping = thread->process->work->stepping;
-    struct function *function = g_hash_table_lookup(stepping->functions, open->name);
+    struct function *function = g_hash_table_lookup(stepping->functions, name);
 
     if (!function) {
         if (g_hash_table_size(stepping->functions) == MAX_FUNCTIONS)
             g_hash_table_foreach_remove(stepping->functions, is_not, (void *)stepping->leader);
-        g_hash_table_insert(stepping->functions, g_strdup(open->name),
+        g_hash_table_insert(stepping->functions, g_strdup(name),
                             function = g_new0(struct function, 1));
     }
-    if (open->begin > stepping->halved_at + HALF_LIFE) {
+    return function;
+}
+
+static void call_function(struct replay *replay, const struct thread *thread,
+                          const struct boundary *call)
+{
+    struct stepping *stepping = thread->process->work->stepping;
+    struct function *function = get_function(stepping, call->name);
+
+    if (call->reading.time > stepping->halved_at + HALF_LIFE) {
         g_hash_table_foreach(stepping->functions, fade, NULL);
-        stepping->halved_at = open->begin;
+        stepping->halved_at = call->reading.time;
     }
     if (function->called.time && function->caller != thread)
         return;
+
     if (function->called.time &&
         (!stepping->leader || function->execution_ns > stepping->leader->execution_ns))
         stepping->leader = function;
     if (function == stepping->leader)
-        emit(replay, (struct step){.thread = thread, .name = open->name}, &function->called,
-             &thread->work->driver->now);
+        emit(replay, (struct step){.thread = thread, .name = call->name}, &function->called,
+             &call->reading);
     function->caller = thread;
-    function->called = thread->work->driver->now;
+    function->called = call->reading;
+}
+
+/* What was launched and compiled stays with the step that asked for it. */
+static void postpone(struct reading *reading, const struct reading *now)
+{
+    struct reading later = *now;
+
+    later.launches = reading->launches;
+    later.compiles = reading->compiles;
+    if (reading->time)
+        *reading = later;
+}
+
+/* Takes the boundaries whose work is done. `are_late` says that this happened only now. */
+static void cross_boundaries(struct replay *replay, const struct thread *thread, bool are_late)
+{
+    struct driver *driver = thread->work->driver;
+
+    for (struct boundary *next; (next = backlog_take_moment(driver->backlog)); g_free(next)) {
+        if (are_late)
+            postpone(&next->reading, &driver->now);
+
+        if (next->kind == ANNOTATION_ENDS) {
+            driver->ended = next->reading;
+        } else if (next->kind == ANNOTATIONS_PAUSE) {
+            end_step(replay, thread, NULL);
+        } else if (next->kind == ANNOTATION_BEGINS) {
+            end_step(replay, thread, &next->reading);
+            driver->waiting_begins--;
+            driver->name = g_strdup(next->name);
+            driver->number = next->number;
+            driver->began = next->reading;
+        } else if (!thread->process->work->stepping->is_annotated) {
+            call_function(replay, thread, next);
+        }
+    }
+}
+
+static void add_boundary(struct replay *replay, const struct thread *thread, struct boundary head,
+                         const char *name)
+{
+    struct driver *driver = thread->work->driver;
+    struct boundary *boundary = g_malloc(sizeof(head) + strlen(name) + 1);
+    size_t waiting = backlog_count_moments(driver->backlog);
+
+    *boundary = head;
+    boundary->reading = driver->now;
+    memcpy(boundary->name, name, strlen(name) + 1);
+    backlog_add_moment(driver->backlog, boundary);
+
+    if (waiting == 0 || thread->process->work->stepping->executions > 0)
+        driver->progress_at = driver->now.time;
+    if (driver->now.time > driver->progress_at + LONGEST_HANDOVER || waiting == MAX_BOUNDARIES)
+        backlog_forget_launches(driver->backlog);
+    cross_boundaries(replay, thread, false);
+}
+
+static void begin_step(struct replay *replay, const struct open_span *open)
+{
+    struct driver *driver = get_driver(open->thread, open->begin);
+
+    stepping_of(open->thread->process)->is_annotated = true;
+    driver->annotation = open;
+    driver->runs_ahead |= driver->waiting_begins++ > 0 && driver->has_executed;
+    add_boundary(replay, open->thread,
+                 (struct boundary){ANNOTATION_BEGINS,
+                                   .number = g_ascii_strtoll(find_step_number(open), NULL, 10)},
+                 open->name);
+}
+
+static void postpone_call(void *name, void *data, void *thread)
+{
+    struct function *function = data;
+
+    if (function->caller == thread)
+        postpone(&function->called, &function->caller->work->driver->now);
+}
+
+/* Work that was queued before the probes went on holds up the first step, and is no part of it. */
+void steps_finish_launch(struct replay *replay, const struct process *process, uint64_t flow,
+                         uint64_t time)
+{
+    const struct stepping *stepping = process->work->stepping;
+
+    steps_advance_process(replay, process, time);
+    for (size_t i = 0; stepping && i < stepping->drivers->len; i++) {
+        struct thread *thread = stepping->drivers->pdata[i];
+        struct driver *driver = thread->work->driver;
+
+        if (flow && backlog_end_execution(driver->backlog, flow)) {
+            driver->progress_at = time;
+            cross_boundaries(replay, thread, true);
+        } else if (!flow && !driver->has_executed) {
+            driver->progress_at = time;
+            postpone(&driver->began, &driver->now);
+            g_hash_table_foreach(stepping->functions, postpone_call, thread);
+        }
+    }
+}
+
+static void begin_execution(struct replay *replay, const struct open_span *open)
+{
+    struct stepping *stepping = open->thread->process->work->stepping;
+
+    steps_advance_process(replay, open->thread->process, open->begin);
+    stepping->executions++;
+    for (size_t i = 0; open->flow_in && i < stepping->drivers->len; i++) {
+        struct driver *driver = ((struct thread *)stepping->drivers->pdata[i])->work->driver;
+
+        driver->has_executed |= backlog_begin_execution(driver->backlog, open->flow_in);
+    }
 }
 
 /* Only now is it known that the call has been tracing and lowering. */
@@ -236,10 +382,8 @@ void steps_begin_span(struct replay *replay, struct open_span *open)
     struct stepping *stepping = stepping_of(thread->process);
 
     steps_advance(replay, thread, open->begin);
-    if (open->kind == SPAN_EXECUTION) {
-        steps_advance_process(replay, thread->process, open->begin);
-        stepping->executions++;
-    }
+    if (open->kind == SPAN_EXECUTION)
+        begin_execution(replay, open);
     if (open->kind == SPAN_ANNOTATION && find_step_number(open))
         begin_step(replay, open);
 
@@ -251,8 +395,10 @@ void steps_begin_span(struct replay *replay, struct open_span *open)
     if (open->kind == SPAN_DISPATCH && !driver->dispatches && !driver->compiling) {
         driver->before_tracing = driver->now;
         if (!stepping->is_annotated)
-            call_function(replay, open);
+            add_boundary(replay, thread, (struct boundary){FUNCTION_IS_CALLED}, open->name);
     }
+    if (open->kind == SPAN_LAUNCH)
+        backlog_launch(driver->backlog, open->launch_id);
     if (open->kind == SPAN_COMPILE)
         begin_compile(driver);
     driver->now.launches += open->kind == SPAN_LAUNCH;
@@ -276,6 +422,8 @@ void steps_end_span(struct replay *replay, const struct open_span *open, const s
         stepping->executions--;
         if (function)
             function->execution_ns += span->end - span->begin;
+        if (!span->truncated)
+            steps_finish_launch(replay, thread->process, open->flow_in, span->end);
     }
     if (!open->is_in_steps)
         return;
@@ -285,7 +433,7 @@ void steps_end_span(struct replay *replay, const struct open_span *open, const s
     if (open == driver->annotation) {
         driver->annotation = NULL;
         if (!span->truncated)
-            driver->ended = driver->now;
+            add_boundary(replay, thread, (struct boundary){ANNOTATION_ENDS}, "");
     }
 }
 
@@ -297,16 +445,42 @@ static void forget_call(void *name, void *data, void *thread)
         function->called.time = 0;
 }
 
+/* Where no execution was ever seen, the thread's own times are all that there is. Elsewhere a step
+ * whose work was not seen to end has no length. */
+static void abandon_backlog(struct replay *replay, const struct thread *thread)
+{
+    struct driver *driver = thread->work->driver;
+
+    if (thread->process->work->had_executions && backlog_count_moments(driver->backlog) > 0) {
+        backlog_drop_moments(driver->backlog);
+        driver->waiting_begins = 0;
+        driver->annotation = NULL;
+        end_step(replay, thread, NULL);
+    }
+    backlog_forget_launches(driver->backlog);
+    cross_boundaries(replay, thread, false);
+    driver->has_executed = false;
+}
+
 void steps_cut(struct replay *replay, struct thread *thread, uint32_t group)
 {
-    if (!thread->work->driver)
+    struct driver *driver = thread->work->driver;
+
+    if (!driver)
         return;
-    if (group == ALL_GROUPS || group == GROUP_ANNOTATION)
-        end_step(replay, thread, false);
-    if (group == ALL_GROUPS || group == GROUP_LAUNCH)
+
+    if (group == ALL_GROUPS || group == GROUP_LAUNCH) {
+        abandon_backlog(replay, thread);
         g_hash_table_foreach(thread->process->work->stepping->functions, forget_call, thread);
+    }
+    if (group == GROUP_ANNOTATION) {
+        driver->annotation = NULL;
+        add_boundary(replay, thread, (struct boundary){ANNOTATIONS_PAUSE}, "");
+    }
     if (group == ALL_GROUPS) {
+        end_step(replay, thread, NULL);
         g_ptr_array_remove_fast(thread->process->work->stepping->drivers, thread);
+        backlog_free(driver->backlog);
         g_clear_pointer(&thread->work->driver, g_free);
     }
 }

@@ -2,9 +2,12 @@
 
 #include <string.h>
 
+#include "timeline/counts.h"
+
 /* A job can put its step number into an annotation's name. */
 #define MAX_ROWS 100000
-#define LEAST_PROBED_SAMPLES 4
+#define PROGRAM_KEY(process, program)                                                              \
+    GSIZE_TO_POINTER((size_t)(process)->index << 32 | (uint32_t)(program))
 #define WINDOW_KEY(process, group) GSIZE_TO_POINTER((size_t)(process)->index *GROUP_COUNT + (group))
 #define OVERFLOW_NAME "(all other names)"
 
@@ -70,6 +73,34 @@ static struct tally_cost *find_cost(struct sink *sink, struct tally_cost key)
     return cost;
 }
 
+static struct tally_row *find_module(struct sink *sink, const struct process *process,
+                                     const char *name)
+{
+    return find_row(sink, process, SPAN_EXECUTION, GROUP_LAUNCH, name);
+}
+
+static struct tally_program *find_program(struct sink *sink, struct tally_row *module, uint64_t id)
+{
+    GHashTable *programs = ((struct tally *)sink)->programs;
+    struct tally_program *program = g_hash_table_lookup(programs, PROGRAM_KEY(module->process, id));
+
+    if (!program) {
+        program = g_new0(struct tally_program, 1);
+        g_hash_table_insert(programs, PROGRAM_KEY(module->process, id), program);
+        module->programs++;
+    }
+    return program;
+}
+
+static void note_time(struct spacing *spacing, uint64_t time)
+{
+    uint64_t distance = MAX(MAX(time, spacing->latest) - MIN(time, spacing->latest), 1);
+
+    if (spacing->latest && (!spacing->least_ns || distance < spacing->least_ns))
+        spacing->least_ns = distance;
+    spacing->latest = time;
+}
+
 static void add_sums(struct tally_sums *sums, const struct tally_sums *more, double times)
 {
     sums->launches += more->launches * times;
@@ -118,7 +149,9 @@ static void add_span(struct sink *sink, const struct span *span)
 
     struct tally_row *row =
         find_row(sink, span->thread->process, span->kind, span->group, span->name);
-    uint64_t length = span->end - span->begin;
+    uint64_t length = span->end - span->begin - span->halted_ns;
+    if (span->kind != SPAN_EXECUTION || span->group != GROUP_LAUNCH)
+        note_time(&row->spacing, span->begin);
 
     observe(sink, row,
             (struct tally_sums){
@@ -133,12 +166,51 @@ static void add_span(struct sink *sink, const struct span *span)
 
 static void add_launch(struct sink *sink, const struct launch *launch)
 {
-    struct tally_row *row =
-        find_row(sink, launch->process, SPAN_EXECUTION, GROUP_LAUNCH, launch->module);
+    struct tally_row *row = find_module(sink, launch->process, launch->module);
+    struct tally_counted *counted = &row->counted;
 
     observe(sink, row, (struct tally_sums){.launches = 1});
+    note_time(&row->spacing, launch->time);
     row->observed++;
     row->guessed |= launch->guessed;
+
+    if (counted->reading != launch->process->readings)
+        counted->after = 0;
+    counted->reading = launch->process->readings;
+    ++*(counted->reading ? &counted->after : &counted->before);
+}
+
+/* Modules that share a counter divide it as the probes have seen them. */
+static void add_counted(struct sink *sink, const struct counted_launches *event)
+{
+    double observed = 0;
+
+    for (size_t i = 0; i < event->module_count; i++)
+        observed += (double)find_module(sink, event->process, event->modules[i])->observed;
+
+    for (size_t i = 0; i < event->module_count; i++) {
+        struct tally_row *row = find_module(sink, event->process, event->modules[i]);
+        struct tally_counted *counted = &row->counted;
+
+        counted->is_partial |= event->is_partial;
+        counted->mixes_programs |= !event->program;
+        if (event->module_count == 1) {
+            counted->own += event->count;
+        } else {
+            counted->shared += event->count;
+            counted->guess +=
+                (double)event->count *
+                (observed > 0 ? (double)row->observed / observed : 1 / (double)event->module_count);
+        }
+        if (event->program && event->count)
+            find_program(sink, row, event->program)->counted += event->count;
+    }
+}
+
+static struct tally_cost *find_runs(struct sink *sink, const struct process *process,
+                                    const struct op *op)
+{
+    return find_cost(sink, (struct tally_cost){.op = op, .process = process, .role = ROLE_OP});
 }
 
 static void add_sample(struct sink *sink, const struct sample *sample)
@@ -155,20 +227,29 @@ static void add_sample(struct sink *sink, const struct sample *sample)
     if (!sample->op)
         return;
 
-    struct tally_row *row =
-        find_row(sink, sample->thread->process, SPAN_EXECUTION, GROUP_LAUNCH, sample->op->module);
+    struct tally_row *row = find_module(sink, sample->thread->process, sample->op->module);
     row->op_cpu_ns += sample->period;
     row->probed_op_cpu_ns += sample->ops_probed ? sample->period : 0;
     row->probed_op_samples += sample->ops_probed;
+    if (sample->op->runs_once) { /* so its runs can be counted without any probe */
+        find_runs(sink, sample->thread->process, sample->op);
+        find_program(sink, row, sample->op->program_id);
+    }
 }
 
 static void add_run(struct sink *sink, const struct op_run *run)
 {
-    struct tally_cost *cost = find_cost(
-        sink, (struct tally_cost){.op = run->op, .process = run->process, .role = ROLE_OP});
+    struct tally_cost *cost = find_runs(sink, run->process, run->op);
 
     cost->runs++;
     cost->wall_ns += run->end - run->begin;
+    note_time(&cost->spacing, run->begin);
+    if (!run->op->runs_once)
+        return;
+
+    struct tally_program *program =
+        find_program(sink, find_module(sink, run->process, run->op->module), run->op->program_id);
+    program->probed_executions = MAX(program->probed_executions, cost->runs);
 }
 
 static void add_gpu_work(struct sink *sink, const struct gpu_work *work)
@@ -215,6 +296,7 @@ struct tally *tally_new(void)
 
     tally->sink = (struct sink){.span = add_span,
                                 .launch = add_launch,
+                                .counted = add_counted,
                                 .weight = add_weight,
                                 .gpu_work = add_gpu_work,
                                 .gpu_idle = add_gpu_idle,
@@ -229,6 +311,7 @@ struct tally *tally_new(void)
     tally->rows = g_hash_table_new_full(hash_row, rows_equal, g_free, NULL);
     tally->costs = g_hash_table_new_full(hash_cost, costs_equal, g_free, NULL);
     tally->windows = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    tally->programs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     tally->names = g_string_chunk_new(4096);
     return tally;
 }
@@ -238,6 +321,7 @@ void tally_free(struct tally *tally)
     g_hash_table_unref(tally->windows);
     g_hash_table_unref(tally->rows);
     g_hash_table_unref(tally->costs);
+    g_hash_table_unref(tally->programs);
     g_string_chunk_free(tally->names);
     step_log_free(tally->steps);
     compile_log_free(tally->compiles);
@@ -265,7 +349,16 @@ static int compare_rows(const void *left, const void *right)
 
 static void merge(struct tally_row *sum, const struct tally_row *part)
 {
-    add_sums(&sum->sums, &part->sums, 1);
+    struct count launches = part->kind == SPAN_EXECUTION && part->group == GROUP_LAUNCH
+                                ? count_launches(part)
+                                : (struct count){0};
+    struct count spans = count_spans(part);
+
+    /* The windows' times stand for as many spans as there were. */
+    add_sums(&sum->sums, &part->sums,
+             part->scaled && part->sums.spans > 0 ? (double)spans.value / part->sums.spans : 1);
+    count_add(&sum->launches, &launches);
+    count_add(&sum->spans, &spans);
     sum->observed += part->observed;
     sum->whole += part->whole;
     sum->truncated += part->truncated;
@@ -277,17 +370,27 @@ static void merge(struct tally_row *sum, const struct tally_row *part)
     sum->scaled |= part->scaled;
 }
 
-double tally_op_scale(const struct tally *tally, const struct process *process, const char *module)
+const struct tally_row *tally_find_module(const struct tally *tally, const struct process *process,
+                                          const char *module)
 {
     struct tally_row key = {
         .name = module, .kind = SPAN_EXECUTION, .process = process, .group = GROUP_LAUNCH};
-    const struct tally_row *row = g_hash_table_lookup(tally->rows, &key);
 
-    if (!process->has_op_gaps)
-        return 1;
-    if (process->ops_too_hot || !row || row->probed_op_samples < LEAST_PROBED_SAMPLES)
-        return 0;
-    return (double)row->op_cpu_ns / (double)row->probed_op_cpu_ns;
+    return g_hash_table_lookup(tally->rows, &key);
+}
+
+const struct tally_program *tally_find_program(const struct tally *tally,
+                                               const struct process *process, uint64_t program)
+{
+    return g_hash_table_lookup(tally->programs, PROGRAM_KEY(process, program));
+}
+
+/* A counter names all the modules that share it, and those that are new, whether or not they ran.
+ */
+static bool has_run(const struct tally_row *row)
+{
+    return row->kind != SPAN_EXECUTION || row->whole || row->truncated || row->op_cpu_ns ||
+           row->gpu_ns || row->observed || count_launches(row).value;
 }
 
 void tally_list(const struct tally *tally, enum span_kind kind, GPtrArray *rows)
@@ -298,7 +401,7 @@ void tally_list(const struct tally *tally, enum span_kind kind, GPtrArray *rows)
 
     g_hash_table_iter_init(&iterator, tally->rows);
     while (g_hash_table_iter_next(&iterator, (void **)&part, NULL)) {
-        if (part->kind != kind)
+        if (part->kind != kind || !has_run(part))
             continue;
 
         struct tally_row *sum = g_hash_table_lookup(sums, part->name);

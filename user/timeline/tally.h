@@ -13,6 +13,44 @@ struct tally_sums {
     double own_cpu_ns;
 };
 
+/* See counts.h. */
+struct count {
+    uint64_t value;
+    uint64_t least;
+    uint64_t most;
+    uint64_t observed; /* by probes */
+    bool is_known;
+};
+
+static inline bool count_is_estimate(const struct count *count)
+{
+    return count->least != count->most;
+}
+
+/* The shortest time from one of a kind to the next; 0 until there have been two. */
+struct spacing {
+    uint64_t latest;
+    uint64_t least_ns;
+};
+
+/* What XLA's counters say of one module's launches. */
+struct tally_counted {
+    uint64_t own;
+    uint64_t shared; /* with other modules */
+    double guess;    /* its part of those */
+    uint64_t before; /* these two were probed: before the first reading, and since that one */
+    uint64_t after;
+    uint64_t reading;
+    bool is_partial;
+    bool mixes_programs;
+};
+
+/* One executable. */
+struct tally_program {
+    uint64_t counted;
+    uint64_t probed_executions; /* while ops were probed */
+};
+
 #define TALLY_IDLE SPAN_KIND_COUNT /* the kind of the rows for a GPU's idle time */
 
 /* The spans of one name. */
@@ -23,9 +61,14 @@ struct tally_row {
     uint32_t group;
     struct tally_sums sums;      /* scaled up for the governor's gaps */
     struct tally_sums in_window; /* since the last struct window_weight */
-    uint64_t observed;           /* launches or spans, before scaling */
-    uint64_t whole;              /* spans that are not truncated, before scaling */
-    uint64_t truncated;          /* the others */
+    struct count launches;       /* only tally_list() fills in these two */
+    struct count spans;
+    struct tally_counted counted;
+    struct spacing spacing;
+    uint32_t programs;  /* executables of this name */
+    uint64_t observed;  /* launches or spans, before scaling */
+    uint64_t whole;     /* spans that are not truncated, before scaling */
+    uint64_t truncated; /* the others */
     uint64_t whole_ns;
     uint64_t max_ns;
     uint64_t op_cpu_ns; /* of a module */
@@ -47,6 +90,7 @@ struct tally_cost {
     uint64_t inferred;
     uint64_t cpu_ns;
     uint64_t runs;
+    struct spacing spacing;
     uint64_t wall_ns;
     uint64_t gpu_count;
     uint64_t gpu_ns;
@@ -57,6 +101,7 @@ struct tally {
     GHashTable *rows;
     GHashTable *windows; /* by process and group: a GPtrArray of the rows that have `in_window` */
     GHashTable *costs;   /* a set of struct tally_cost */
+    GHashTable *programs;
     GStringChunk *names;
     struct step_log *steps;
     struct compile_log *compiles;
@@ -73,9 +118,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tally, tally_free)
  * the longest first. Free each with g_free(). */
 void tally_list(const struct tally *tally, enum span_kind kind, GPtrArray *rows);
 
-/* What to multiply the runs of a module's ops by, for the time that ops were not probed. It goes by
- * the module's samples, and is 0 if those give nothing to go on. */
-double tally_op_scale(const struct tally *tally, const struct process *process, const char *module);
+/* These give NULL if there is none. */
+const struct tally_row *tally_find_module(const struct tally *tally, const struct process *process,
+                                          const char *module);
+const struct tally_program *tally_find_program(const struct tally *tally,
+                                               const struct process *process, uint64_t program);
 
 static inline uint64_t whole_number(double value)
 {

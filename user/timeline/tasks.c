@@ -95,6 +95,7 @@ struct thread *tasks_thread(struct replay *replay, uint64_t pid, uint64_t tid)
 static void end_thread(struct replay *replay, struct thread *thread, uint64_t time)
 {
     spans_cut_thread(replay, thread, ALL_GROUPS, time);
+    waits_set_halted(replay, thread, false, time);
     if (!thread->end)
         thread->end = time;
     if (thread->process)

@@ -37,8 +37,12 @@ static void begin_loss(struct replay *replay, const struct record *record)
         return;
     replay->loss_begin = timeline->end;
     sched_forget(replay, timeline->end);
-    for (size_t i = 0; i < timeline->processes->len; i++)
-        spans_cut_process(replay, timeline->processes->pdata[i], ALL_GROUPS, timeline->end);
+    for (size_t i = 0; i < timeline->processes->len; i++) {
+        struct process *process = timeline->processes->pdata[i];
+
+        process->has_losses = true;
+        spans_cut_process(replay, process, ALL_GROUPS, timeline->end);
+    }
 }
 
 static void end_loss(struct replay *replay)
@@ -70,6 +74,12 @@ static void take_rest(struct replay *replay, const struct record *record)
 {
     if (record->type == RECORD_WAIT)
         waits_take(replay, record);
+    else if (record->type == RECORD_LAUNCHES)
+        launches_take_counted(replay, record);
+    else if (record->type == RECORD_READING)
+        launches_take_reading(replay, record);
+    else if (record->type == RECORD_NEIGHBOUR)
+        sched_take_neighbour(replay, record);
     else if (record->type == RECORD_RESIDENT)
         take_resident(replay, record);
     else if (record->type == RECORD_GPU_CALL || record->type == RECORD_NVTX_RANGE)
@@ -148,7 +158,7 @@ void timeline_feed(struct replay *replay, struct record *record)
     }
 }
 
-static struct timeline *timeline_new(const struct record *start)
+static struct timeline *timeline_new(const struct record *start, char *const *user_code)
 {
     struct timeline *timeline = g_new0(struct timeline, 1);
 
@@ -163,8 +173,9 @@ static struct timeline *timeline_new(const struct record *start)
     timeline->notices = g_ptr_array_new_with_free_func(g_free);
     timeline->traced_annotations = g_ptr_array_new_with_free_func(g_free);
     timeline->gpus = g_ptr_array_new_with_free_func(gpu_free_device);
+    timeline->neighbours = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     timeline->programs = programs_new();
-    timeline->catalog = catalog_new(timeline->programs);
+    timeline->catalog = catalog_new(timeline->programs, user_code);
     timeline->quality.overhead = -1;
     return timeline;
 }
@@ -183,11 +194,13 @@ static void look_ahead(struct replay *replay, struct capture_reader *reader)
     capture_read_start(reader, &record, NULL);
 }
 
-struct replay *timeline_follow(const struct record *start, struct sink *const *sinks)
+static struct replay *replay_new(const struct record *start, char *const *user_code,
+                                 struct sink *const *sinks)
 {
     struct replay *replay = g_new(struct replay, 1);
 
-    *replay = (struct replay){.timeline = timeline_new(start),
+    *replay = (struct replay){.timeline = timeline_new(start, user_code),
+                              .user_code = user_code,
                               .sinks = sinks,
                               .processes = g_hash_table_new(NULL, NULL),
                               .threads = g_hash_table_new(NULL, NULL),
@@ -197,6 +210,11 @@ struct replay *timeline_follow(const struct record *start, struct sink *const *s
                               .held_work = g_array_new(false, false, sizeof(struct gpu_work))};
     replay->sched = (struct window){.state = WINDOW_ON, .since = replay->timeline->begin};
     return replay;
+}
+
+struct replay *timeline_follow(const struct record *start, struct sink *const *sinks)
+{
+    return replay_new(start, NULL, sinks);
 }
 
 struct timeline *timeline_finish(struct replay *replay, uint64_t unread_bytes)
@@ -218,7 +236,8 @@ struct timeline *timeline_finish(struct replay *replay, uint64_t unread_bytes)
     return timeline;
 }
 
-struct timeline *timeline_replay(struct capture_reader *reader, struct sink *const *sinks,
+struct timeline *timeline_replay(struct capture_reader *reader,
+                                 const struct replay_options *options, struct sink *const *sinks,
                                  GError **error)
 {
     struct record record;
@@ -226,7 +245,7 @@ struct timeline *timeline_replay(struct capture_reader *reader, struct sink *con
     if (!capture_read_start(reader, &record, error))
         return NULL;
 
-    struct replay *replay = timeline_follow(&record, sinks);
+    struct replay *replay = replay_new(&record, options ? options->user_code : NULL, sinks);
     if (replay->has_helpers)
         look_ahead(replay, reader);
     EMIT(replay, start, replay->timeline);
@@ -242,6 +261,7 @@ void timeline_free(struct timeline *timeline)
     g_ptr_array_unref(timeline->notices);
     g_ptr_array_unref(timeline->traced_annotations);
     g_ptr_array_unref(timeline->gpus);
+    g_hash_table_unref(timeline->neighbours);
     catalog_free(timeline->catalog);
     programs_free(timeline->programs);
     g_free(timeline->host);

@@ -36,6 +36,13 @@ struct process {
     uint64_t exited_at;
     char *death; /* NULL unless a signal ended it */
     bool out_of_memory;
+    uint64_t gap_ns[GROUP_COUNT]; /* how long each group's probes were paused */
+    uint64_t readings;            /* of XLA's launch counters */
+    uint64_t counted_ns;          /* from the first of those to the last */
+    uint64_t uncounted_gap_ns;    /* the part of the gaps in launches that lies outside that */
+    bool is_fully_counted;        /* no launch came after the last reading */
+    bool has_losses;
+    uint64_t halted_ns; /* stopped, or in a frozen cgroup */
     bool has_op_gaps;
     bool ops_too_hot;          /* the probes on them took most of their windows */
     uint64_t probed_since;     /* no step has been missed since then; 0 during a gap */
@@ -52,6 +59,7 @@ struct thread {
     uint64_t cpu_ns;
     uint64_t runnable_ns;  /* waiting for a CPU */
     uint64_t throttled_ns; /* the part of that for its CPU quota */
+    uint64_t displaced_ns; /* the part in which a process outside the recording had its CPU */
     uint64_t switches;     /* times that it got one */
     bool estimated;        /* it ran in a gap of the scheduler's events, where only samples count */
     struct thread_work *work; /* private */
@@ -87,10 +95,11 @@ struct span {
     uint32_t lane;
     uint64_t begin;
     uint64_t end;
-    uint64_t cpu_ns;   /* of its own thread */
-    bool truncated;    /* its true begin or end was not seen */
-    bool unnamed;      /* it began before its probes did, so `name` only says that */
-    uint64_t flow_out; /* a dispatch and the executions that it caused share an id; 0 is none */
+    uint64_t cpu_ns;    /* of its own thread */
+    uint64_t halted_ns; /* of an execution: while its process was stopped or frozen */
+    bool truncated;     /* its true begin or end was not seen */
+    bool unnamed;       /* it began before its probes did, so `name` only says that */
+    uint64_t flow_out;  /* a dispatch and the executions that it caused share an id; 0 is none */
     uint64_t flow_in;
     const struct span_arg *args;
     size_t arg_count;
@@ -100,7 +109,20 @@ struct span {
 struct launch {
     const struct process *process;
     const char *module;
+    uint64_t time;
     bool guessed; /* no execution has confirmed the name */
+};
+
+/* What one of XLA's counters says, between two readings. It includes the launches that were probed.
+ */
+struct counted_launches {
+    const struct process *process;
+    const char *const *modules; /* several if they share the counter */
+    size_t module_count;
+    uint64_t count;
+    uint64_t program;
+    bool is_partial; /* there may have been more */
+    bool had_gap;
 };
 
 enum step_part {
@@ -137,6 +159,7 @@ struct compilation {
     uint64_t xla_ns;
     bool from_cache;
     bool truncated;
+    bool begun_before; /* the recording */
 };
 
 struct wait {
@@ -147,6 +170,7 @@ struct wait {
     uint64_t begin;
     uint64_t end;
     uint64_t stalled_ns; /* the part of it that is some step's PART_BLOCKED */
+    bool is_stepping;    /* its thread launches or steps */
 };
 
 const char *wait_reason_name(enum wait_reason reason, bool for_people);
@@ -189,7 +213,7 @@ struct sample {
     bool ops_probed;
     bool inferred;               /* the role and the op are right only on average */
     const struct frame *code;    /* the generated kernel or the function that it was in, or NULL */
-    const struct source *source; /* the line that its own thread was at, or NULL */
+    const struct source *source; /* the line that its thread was at or that launched it, or NULL */
     const struct stack *stack;   /* as it was */
     const struct stack *path;    /* Python caller, module, scopes, op, native code; never empty */
 };
@@ -270,6 +294,13 @@ struct window_weight {
     double extra; /* how many spans the gaps held for each one in the window */
 };
 
+/* A process outside the recording that ran on the targets' CPUs. */
+struct other_process {
+    uint32_t pid; /* 0 stands for all in other PID namespaces */
+    uint64_t cpu_ns;
+    char name[];
+};
+
 struct quality {
     uint64_t lost_events;
     uint64_t truncated_spans;
@@ -281,11 +312,18 @@ struct quality {
     uint64_t gpu_records;
     uint64_t lost_gpu_records;
     uint64_t inferred_samples;
-    double coverage; /* the share of time with launch and annotation probes on */
+    uint64_t op_samples; /* these two are the samples of XLA's work */
+    uint64_t unattributed_samples;
+    uint64_t scopeless_samples; /* of the first: whose op has no scope */
+    double coverage;            /* the share of time with launch and annotation probes on */
     double sched_coverage;
     double overhead; /* the recorder's estimate of the slowdown; negative if it made none */
     bool complete;   /* the recorder stopped in good order */
 };
+
+/* Of XLA's work, and of its ops. Each is 0 if there are too few samples to tell. */
+double quality_unattributed_share(const struct quality *quality);
+double quality_scopeless_share(const struct quality *quality);
 
 /* How the notices of the governor's gaps begin. */
 #define GAP_NOTICE "to stay within --overhead, "
@@ -302,6 +340,7 @@ struct timeline {
     GPtrArray *threads;
     GPtrArray *notices;
     GPtrArray *traced_annotations; /* the first few names */
+    GHashTable *neighbours;        /* a pid to its struct other_process */
     GPtrArray *gpus;
     struct programs *programs;
     struct catalog *catalog;
@@ -321,6 +360,7 @@ struct sink {
     void (*resident)(struct sink *sink, const struct resident *resident);
     void (*span)(struct sink *sink, const struct span *span);
     void (*launch)(struct sink *sink, const struct launch *launch);
+    void (*counted)(struct sink *sink, const struct counted_launches *counted);
     void (*sched_switch)(struct sink *sink, const struct sched_change *event);
     void (*waking)(struct sink *sink, const struct sched_change *event);
     void (*mark)(struct sink *sink, const struct mark *mark);
@@ -331,8 +371,23 @@ struct sink {
     void (*op_run)(struct sink *sink, const struct op_run *run); /* it is also drawn, as marks */
 };
 
-/* `sinks` ends with NULL. Fails only if the capture holds no recording at all. */
-struct timeline *timeline_replay(struct capture_reader *reader, struct sink *const *sinks,
+/* How the user wants a capture read. It must outlast the timeline. */
+struct replay_options {
+    char **user_code; /* as for user_code_rank() */
+};
+
+static inline void replay_options_clear(struct replay_options *options)
+{
+    g_strfreev(options->user_code);
+}
+
+typedef struct replay_options ReplayOptions;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ReplayOptions, replay_options_clear)
+
+/* `sinks` ends with NULL, and `options` may be NULL. Fails only if the capture holds no recording
+ * at all. */
+struct timeline *timeline_replay(struct capture_reader *reader,
+                                 const struct replay_options *options, struct sink *const *sinks,
                                  GError **error);
 void timeline_free(struct timeline *timeline);
 

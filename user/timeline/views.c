@@ -1,9 +1,10 @@
 #include "timeline/views.h"
 
+#include <inttypes.h>
 #include <string.h>
 
-const struct view *const views[] = {&module_view, &annotation_view, &scope_view, &op_view,
-                                    &source_view, &kernel_view,     &idle_view,  &thread_view,
+const struct view *const views[] = {&module_view, &annotation_view, &scope_view, &source_view,
+                                    &op_view,     &kernel_view,     &idle_view,  &thread_view,
                                     &step_view,   &compile_view,    &wait_view,  NULL};
 
 const struct view *view_find(const char *name, GError **error)
@@ -17,4 +18,27 @@ const struct view *view_find(const char *name, GError **error)
     }
     fail(error, "there is no view '%s': choose one of %s", name, names->str);
     return NULL;
+}
+
+void view_add_count(struct table *table, const struct count *count)
+{
+    if (count->is_known)
+        table_add(table, "%s%" PRIu64, count_is_estimate(count) ? "~" : "", count->value);
+    else
+        table_add(table, "-");
+}
+
+void view_add_range(struct table *table, const struct count *count)
+{
+    if (count_is_estimate(count))
+        table_add(table, "%" PRIu64 "..%" PRIu64, count->least, count->most);
+    else
+        table_add(table, "-");
+}
+
+void view_put_count(json_object *object, const struct count *count)
+{
+    json_put_known(object, "count", count->value, count->is_known);
+    json_put_known(object, "count_min", count->least, count->is_known);
+    json_put_known(object, "count_max", count->most, count->is_known);
 }

@@ -13,8 +13,10 @@ struct view {
     size_t summary_rows; /* how many the summary shows */
 
     void (*list)(const struct timeline *timeline, const struct tally *tally, GPtrArray *rows);
-    void (*trim)(GPtrArray *rows, size_t limit); /* NULL if the first rows are the best */
+    void (*trim)(GPtrArray *rows, size_t limit);        /* NULL if the first rows are the best */
+    void (*limit_depth)(GPtrArray *rows, size_t depth); /* NULL unless the rows are a tree */
     void (*add_cells)(const void *row, struct table *table);
+    void (*add_brief_cells)(const void *row, struct table *table); /* if the summary has others */
     void (*add_fields)(const void *row, json_object *object);
 
     /* A view that is more than one list has only these. */
@@ -33,6 +35,11 @@ extern const struct view idle_view;
 extern const struct view step_view;
 extern const struct view compile_view;
 extern const struct view wait_view;
+
+/* A count's cell, and the cell for where an estimate's truth lies. */
+void view_add_count(struct table *table, const struct count *count);
+void view_add_range(struct table *table, const struct count *count);
+void view_put_count(json_object *object, const struct count *count);
 
 /* Two lines, for the summary. */
 void step_view_print_brief(const struct timeline *timeline, const struct step_series *series);

@@ -32,6 +32,7 @@ void wait_log_add(GHashTable *log, const struct wait *wait)
     row->wall_ns += length;
     row->max_ns = MAX(row->max_ns, length);
     row->stalled_ns += wait->stalled_ns;
+    row->stepping_ns += wait->is_stepping ? length : 0;
     for (size_t i = 0; wait->waker && i < MAX_WAKERS; i++) {
         if (!row->wakers[i].thread || row->wakers[i].thread == wait->waker) {
             row->wakers[i].thread = wait->waker;
@@ -41,12 +42,17 @@ void wait_log_add(GHashTable *log, const struct wait *wait)
     }
 }
 
+/* An idle thread sleeps longest of all, and holds nothing up. */
 static int compare_rows(const void *left, const void *right)
 {
-    uint64_t a = (*(struct wait_row *const *)left)->wall_ns;
-    uint64_t b = (*(struct wait_row *const *)right)->wall_ns;
+    const struct wait_row *a = *(struct wait_row *const *)left;
+    const struct wait_row *b = *(struct wait_row *const *)right;
 
-    return (a < b) - (a > b);
+    if (a->stalled_ns != b->stalled_ns)
+        return a->stalled_ns > b->stalled_ns ? -1 : 1;
+    if (a->stepping_ns != b->stepping_ns)
+        return a->stepping_ns > b->stepping_ns ? -1 : 1;
+    return (a->wall_ns < b->wall_ns) - (a->wall_ns > b->wall_ns);
 }
 
 void wait_log_list(GHashTable *log, GPtrArray *rows)

@@ -12,8 +12,9 @@ struct wait_row {
     uint64_t count;
     uint64_t wall_ns;
     uint64_t max_ns;
-    uint64_t stalled_ns; /* in which a stepping thread waited, and nothing was executing */
-    bool is_partial;     /* scheduling had gaps */
+    uint64_t stalled_ns;  /* in which a stepping thread waited, and nothing was executing */
+    uint64_t stepping_ns; /* of threads that launch or step */
+    bool is_partial;      /* scheduling had gaps */
     struct {
         const struct thread *thread;
         uint64_t wall_ns;
@@ -24,7 +25,7 @@ struct wait_row {
 GHashTable *wait_log_new(void);
 void wait_log_add(GHashTable *log, const struct wait *wait);
 
-/* Appends the rows, the longest first. They stay the log's. */
+/* Appends the rows, first those that stalled the work longest. They stay the log's. */
 void wait_log_list(GHashTable *log, GPtrArray *rows);
 
 /* The thread that ended most of the waiting, if one in the recording ended half of it; or NULL. */

@@ -20,12 +20,13 @@ static void add_cells(const void *data, struct table *table)
     const struct wait_row *row = data;
     const struct thread *waker = wait_row_waker(row);
 
+    table_add_time(table, row->stalled_ns, row->stalled_ns);
     table_add_time(table, row->wall_ns, true);
     table_add(table, "%" PRIu64 "%s", row->count, row->is_partial ? "+" : "");
     table_add_time(table, row->max_ns, true);
-    table_add_time(table, row->stalled_ns, row->stalled_ns);
     table_add(table, "%u", row->process->pid);
     table_add(table, "%s", name_of(row));
+    table_add(table, "%s", row->source && *row->source->function ? row->source->function : "-");
     table_add(table, "%s", wait_reason_name(row->reason, true));
     if (waker && waker->process != row->process)
         table_add(table, "%s, in process %u", waker->name, waker->process->pid);
@@ -50,6 +51,7 @@ static void add_fields(const void *data, json_object *object)
     json_put_count(object, "pid", row->process->pid);
     json_put_text(object, "file", row->source ? row->source->file : NULL);
     json_put_known(object, "line", row->source ? row->source->line : 0, row->source);
+    json_put_filled(object, "function", row->source ? row->source->function : "");
     json_put_text(object, "waker", waker ? waker->name : NULL);
     json_put_known(object, "waker_pid", waker ? waker->process->pid : 0, waker);
     json_put_known(object, "waker_tid", waker ? waker->tid : 0, waker);
@@ -59,7 +61,7 @@ static void add_fields(const void *data, json_object *object)
 
 const struct view wait_view = {
     .name = "wait",
-    .headings = ">WAITED,>TIMES,>LONGEST,>STALLED,>PID,LINE,FOR,MOSTLY ENDED BY",
+    .headings = ">STALLED,>WAITED,>TIMES,>LONGEST,>PID,LINE,?FUNCTION,FOR,MOSTLY ENDED BY",
     .if_empty = "No waits were recorded.",
     .legend = "STALLED is the part in which a stepping thread waited while nothing was executing. "
               "+ marks a lower bound.",

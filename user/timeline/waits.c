@@ -14,7 +14,7 @@ const char *wait_reason_name(enum wait_reason reason, bool for_people)
         [WAIT_CHILD] = {"child", "a child process"},
         [WAIT_COMPILER] = {"compiler", "XLA's compiler"},
         [WAIT_WORK] = {"work", "work to do"},
-        [WAIT_STOPPED] = {"stopped", "SIGCONT or a debugger"},
+        [WAIT_STOPPED] = {"stopped", "SIGCONT, a thaw or a debugger"},
         [WAIT_CPU] = {"preemption", "a CPU"},
         [WAIT_QUOTA] = {"cpu_quota", "its CPU quota"},
     };
@@ -25,6 +25,7 @@ const char *wait_reason_name(enum wait_reason reason, bool for_people)
 static void emit(struct replay *replay, struct thread *thread, struct wait wait)
 {
     wait.thread = thread;
+    wait.is_stepping = thread->work->driver;
     wait.source = thread->work->wait_stack ? thread->work->wait_stack->source : NULL;
     if (thread->process && wait.end > wait.begin)
         EMIT(replay, wait, &wait);
@@ -43,6 +44,27 @@ void waits_begin(struct thread *thread, uint32_t state, bool throttled, uint64_t
     work->blocked_before = steps_blocked_ns(thread);
 }
 
+/* A stop signal and a cgroup's freezer take all threads, so one stands for its process. */
+void waits_set_halted(struct replay *replay, struct thread *thread, bool is_halted, uint64_t time)
+{
+    struct process *process = thread->process;
+
+    if (!process || thread->work->is_halted == is_halted)
+        return;
+
+    steps_advance_process(replay, process, time);
+    process->halted_ns = waits_halted_ns(process, time);
+    process->work->halted_since = time;
+    process->work->halted_threads += is_halted ? 1 : -1U;
+    thread->work->is_halted = is_halted;
+}
+
+uint64_t waits_halted_ns(const struct process *process, uint64_t time)
+{
+    return process->halted_ns +
+           (process->work->halted_threads ? elapsed(process->work->halted_since, time) : 0);
+}
+
 /* Threads that run no Python sleep when they have nothing to do, which is of no interest. */
 void waits_wake(struct replay *replay, struct thread *thread, const struct thread *waker,
                 uint64_t time)
@@ -58,6 +80,7 @@ void waits_wake(struct replay *replay, struct thread *thread, const struct threa
                            .end = time,
                            .stalled_ns = elapsed(work->blocked_before, steps_blocked_ns(thread))});
     work->asleep_since = 0;
+    waits_set_halted(replay, thread, false, time);
 }
 
 void waits_end(struct replay *replay, struct thread *thread, uint64_t time)
@@ -100,6 +123,7 @@ void waits_take(struct replay *replay, const struct record *record)
     if (!work->asleep_since && !work->runnable_since && resting.reason != WAIT_CPU) {
         steps_advance(replay, thread, record->time);
         waits_begin(thread, STATE_SLEEPING, false, record->time);
+        waits_set_halted(replay, thread, resting.reason == WAIT_STOPPED, record->time);
     }
     work->runs_python |= stack_has_python(resting.stack);
     work->wait_stack = resting.stack;

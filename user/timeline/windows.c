@@ -45,6 +45,7 @@ static void account_for(struct replay *replay, struct process *process, size_t g
         uint64_t for_next = next != WINDOW_ON ? 0 : window->undisturbed_ns ? length / 2 : length;
 
         process->has_op_gaps |= group == GROUP_OP;
+        process->gap_ns[group] += length;
         window->gap_ns += length - for_next;
         weigh_window(replay, process, group);
         window->gap_ns = for_next;
@@ -113,6 +114,14 @@ void windows_take(struct replay *replay, const struct record *record)
         EMIT(replay, process, process);
     }
     change_window(replay, process, group, state, record->time, record->window.cost);
+}
+
+uint64_t windows_gap_ns(const struct process *process, uint32_t group, uint64_t time)
+{
+    const struct window *window = &process->work->windows[group];
+
+    return process->gap_ns[group] +
+           (window->state == WINDOW_PAUSED && !window->awaited ? elapsed(window->since, time) : 0);
 }
 
 /* A forked child has its parent's libraries at once, but its probes only a moment later. */

@@ -73,6 +73,12 @@ static void on_launch(struct sink *sink, const struct launch *launch)
         sink->launch(sink, launch);
 }
 
+static void on_counted(struct sink *sink, const struct counted_launches *counted)
+{
+    if ((sink = onward(sink, counted->process, counted->modules[0])))
+        sink->counted(sink, counted);
+}
+
 static void on_weight(struct sink *sink, const struct window_weight *weight)
 {
     sink = &((struct filter *)sink)->tally->sink;
@@ -177,8 +183,9 @@ static int compare_modules(const void *left, const void *right, void *order)
     const struct tally_row *a = *(struct tally_row *const *)left;
     const struct tally_row *b = *(struct tally_row *const *)right;
 
-    return GPOINTER_TO_INT(order) == BY_NAME ? strcmp(a->name, b->name)
-                                             : larger_first(a->sums.launches, b->sums.launches);
+    return GPOINTER_TO_INT(order) == BY_NAME
+               ? strcmp(a->name, b->name)
+               : larger_first((double)a->launches.value, (double)b->launches.value);
 }
 
 static int compare_costs(const void *left, const void *right)
@@ -240,6 +247,7 @@ struct board *board_new(struct capture_reader *reader, const struct focus *focus
     struct filter filter = {{.sample = on_sample,
                              .span = on_span,
                              .launch = on_launch,
+                             .counted = on_counted,
                              .weight = on_weight,
                              .step = on_step,
                              .resident = on_resident},
@@ -247,7 +255,7 @@ struct board *board_new(struct capture_reader *reader, const struct focus *focus
                             tally,
                             rows};
     g_autoptr(Timeline) timeline =
-        timeline_replay(reader, (struct sink *[]){&filter.sink, NULL}, error);
+        timeline_replay(reader, NULL, (struct sink *[]){&filter.sink, NULL}, error);
     const struct view *const others[] = {NULL, &module_view, &scope_view, &op_view};
 
     if (!timeline)

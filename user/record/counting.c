@@ -1,0 +1,99 @@
+#include "record/counting.h"
+
+#include "base/clock.h"
+#include "runtime/launch_counters.h"
+#include "target/process.h"
+
+#define INTERVAL (90 * NS_PER_MS)
+#define REST_FACTOR 500 /* after a reading, for this many times as long as it took */
+#define LAST_TRIES 5    /* a reading fails while a table grows or an executable is freed */
+
+struct counting {
+    const struct probing *probing;
+    const struct runtime_facts *facts;
+    struct process_memory memory;
+    struct xla_view view;
+    struct launch_counters *counters;
+    uint64_t read_at;
+    uint64_t rest_ns;
+    bool has_ended;
+};
+
+static void write_counted(const struct counting *counting, const struct counted *counted)
+{
+    drain_record(counting->probing->drain,
+                 &(struct record){RECORD_LAUNCHES,
+                                  .launches = {(uint64_t)counting->memory.pid, counted->launches,
+                                               counted->program, counted->is_partial},
+                                  .strings = (const char *const *)counted->modules->pdata,
+                                  .string_count = counted->modules->len});
+}
+
+static bool take_reading(struct counting *counting, bool is_last)
+{
+    uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    const GArray *found =
+        launch_counters_read(counting->counters, &counting->view, &counting->facts->python,
+                             counting->read_at = clock_now());
+
+    for (size_t i = 0; found && i < found->len; i++)
+        write_counted(counting, &g_array_index(found, struct counted, i));
+    if (found)
+        drain_record(
+            counting->probing->drain,
+            &(struct record){RECORD_READING, .reading = {(uint64_t)counting->memory.pid, is_last}});
+    counting->rest_ns = (clock_read(CLOCK_THREAD_CPUTIME_ID) - began) * REST_FACTOR;
+    return found;
+}
+
+struct counting *counting_new(const struct probing *probing, pid_t pid,
+                              const struct runtime_facts *facts)
+{
+    if (!facts->jaxlib || !facts->jaxlib->symbols || !facts->python.frames.interpreters ||
+        facts->jaxlib->op_calls->len == 0 || probing->compiles_only)
+        return NULL;
+
+    struct counting *counting = g_new(struct counting, 1);
+    *counting =
+        (struct counting){probing, facts, process_memory(pid),
+                          .counters = launch_counters_new(facts->jaxlib->layout.executable_module)};
+    counting->view =
+        (struct xla_view){&counting->memory.memory, facts->jaxlib->symbols, facts->jaxlib_bias};
+    for (int i = 0; i < LAST_TRIES && !take_reading(counting, false);)
+        i++;
+    counting->rest_ns = 0;
+    return counting;
+}
+
+void counting_free(struct counting *counting)
+{
+    if (counting)
+        launch_counters_free(counting->counters);
+    g_free(counting);
+}
+
+/* A job that exits frees its executables first, which leaves a moment for a last reading. */
+void counting_update(struct counting *counting)
+{
+    if (!counting)
+        return;
+
+    const struct probing *probing = counting->probing;
+    bool has_freed = loader_last_free(probing->loader, counting->memory.pid) > counting->read_at;
+    bool is_due = clock_now() - counting->read_at >=
+                  MAX(INTERVAL * governor_pace(probing->governor), counting->rest_ns);
+    if (!is_due && (!has_freed || counting->has_ended))
+        return;
+
+    counting->has_ended =
+        (has_freed || counting->has_ended) &&
+        launch_counters_have_ended(counting->counters, &counting->view, &counting->facts->python);
+    if (is_due || counting->has_ended)
+        take_reading(counting, counting->has_ended);
+}
+
+void counting_finish(struct counting *counting)
+{
+    for (int i = 0; counting && i < LAST_TRIES && !take_reading(counting, true);)
+        i++;
+}
