@@ -50,8 +50,6 @@ struct {
 /* What is kept for each thread is found by its id's low bits, and checked before it is used. */
 #define THREAD_SLOTS 4096
 
-
-
 extern struct known_thread known_threads[THREAD_SLOTS];
 extern struct counters counters;
 extern __u32 recording;

@@ -6,7 +6,8 @@
 static void put_stack(json_object *array, const struct hlo_frame *frame)
 {
     for (; frame; frame = frame->caller) {
-        g_autofree char *text = g_strdup_printf("%s %s:%u", frame->function, frame->file, frame->line);
+        g_autofree char *text =
+            g_strdup_printf("%s %s:%u", frame->function, frame->file, frame->line);
 
         json_append_text(array, text);
     }
@@ -23,7 +24,7 @@ static void print_module(const struct hlo_module *module, uint64_t took_ns)
         g_autoptr(GPtrArray) members = hlo_list_members(module, instruction);
         json_object *row = json_append_object(rows);
         json_object *names = json_put_array(row, "members");
- json_object *operands = json_put_array(row, "operands");
+        json_object *operands = json_put_array(row, "operands");
 
         json_put_text(row, "name", instruction->name);
         json_put_text(row, "op_name", instruction->origin.op_name);
@@ -32,7 +33,7 @@ static void print_module(const struct hlo_module *module, uint64_t took_ns)
         for (size_t k = 0; k < instruction->operand_count; k++)
             json_append_text(operands, instruction->operands[k]->name);
 
-for (size_t m = 0; m < members->len; m++)
+        for (size_t m = 0; m < members->len; m++)
             json_append_text(names, ((const struct hlo_instruction *)members->pdata[m])->name);
     }
     json_print(document);

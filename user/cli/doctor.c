@@ -1,11 +1,21 @@
+#include <inttypes.h>
+
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/table.h"
-#include "cli/cli.h"
+#include "cli/glance.h"
+#include "cli/target_options.h"
 #include "record/loader.h"
 #include "record/requirements.h"
 #include "record/uprobes.h"
 #include "runtime/cuda.h"
+#include "runtime/readers_check.h"
 #include "target/process.h"
+
+#define TRIAL_NS NS_PER_SECOND
+#define MOST_UNEXPLAINED_IN_TRIAL 0.25 /* a second has few samples */
+#define OTHER_BUILD                                                                                \
+    " (PyPI's and conda-forge's jaxlib are supported; a newer jitscope may know this one)"
 
 enum verdict {
     FINE,
@@ -105,8 +115,60 @@ static void check_probes(struct checkup *checkup, const struct inspection *inspe
         add(checkup, LIMITED, "runtime", "%s", (const char *)inspection->notices->pdata[i]);
 }
 
+static void check_readers(struct checkup *checkup, pid_t pid, const struct inspection *inspection)
+{
+    g_autoptr(GError) error = NULL;
+
+    if (!inspection->groups[GROUP_OP].probes || !inspection->python_view.frames.interpreters)
+        return; /* the inspection's notices have said why */
+
+    g_autofree char *found = readers_check(pid, inspection, &error);
+    if (found)
+        add(checkup, FINE, "modules", "%s", found);
+    else
+        add(checkup, FAILED, "modules", "%s" OTHER_BUILD, error->message);
+}
+
+static void watch_briefly(struct recorder *recorder)
+{
+    for (uint64_t end = clock_now() + TRIAL_NS; clock_now() < end;)
+        g_usleep(MIN(recorder_poll(recorder).next_poll_ns, TRIAL_NS / 10) / 1000);
+}
+
+static void check_samples(struct checkup *checkup, pid_t pid)
+{
+    g_autoptr(GError) error = NULL;
+    g_auto(RecorderOptions) options;
+
+    target_options_init(&options);
+    options.governor = (struct governor_options){DEFAULT_OVERHEAD, .duration = TRIAL_NS};
+    g_array_append_val(options.selection.pids, pid);
+
+    g_autoptr(Timeline) timeline = glance(&options, watch_briefly, (struct sink *[]){NULL}, &error);
+    if (!timeline) {
+        add(checkup, FAILED, "samples", "%s", error->message);
+        return;
+    }
+
+    const struct quality *quality = &timeline->quality;
+    uint64_t samples = quality->op_samples + quality->unattributed_samples;
+    if (quality_unattributed_share(quality) > MOST_UNEXPLAINED_IN_TRIAL)
+        add(checkup, FAILED, "samples", "%.0f%% of XLA's work could not be given an op" OTHER_BUILD,
+            100 * quality_unattributed_share(quality));
+    else if (quality_scopeless_share(quality) > MOST_UNEXPLAINED_IN_TRIAL)
+        add(checkup, FAILED, "samples", "%.0f%% of the ops' time has no scope" OTHER_BUILD,
+            100 * quality_scopeless_share(quality));
+    else if (samples >= QUALITY_LEAST_SAMPLES)
+        add(checkup, FINE, "samples", "%" PRIu64 " of %" PRIu64 " samples of XLA's work have an op",
+            quality->op_samples, samples);
+    else
+        add(checkup, FINE, "samples",
+            "recording works; XLA ran too little on the CPU in one second to judge its samples");
+}
+
 static void check_process(struct checkup *checkup, pid_t pid)
 {
+    bool can_record = !checkup->failed;
     g_autoptr(GError) error = NULL;
     g_autoptr(Inspector) inspector = inspector_new(NULL);
     g_autoptr(Inspection) inspection =
@@ -125,6 +187,9 @@ static void check_process(struct checkup *checkup, pid_t pid)
         add(checkup, FINE, "process", "%d runs jaxlib %s on Python %s", pid,
             inspection->jaxlib_version, python ? python : "of an unknown version");
         check_probes(checkup, inspection);
+        check_readers(checkup, pid, inspection);
+        if (can_record)
+            check_samples(checkup, pid);
     }
 }
 
@@ -165,6 +230,7 @@ const struct command_info doctor_command = {
     .summary = "Check what this machine and a job allow, and say how to mend it",
     .help = "Usage: jitscope doctor [-p PID] [--json]\n\n"
             "Checks that this machine can record and, with -p, what can be recorded in a job.\n"
+            "For that it reads one of the job's modules, and records the job for a second.\n"
             "Exits with 1 if a check fails.\n\n"
             "Examples:\n"
             "  sudo jitscope doctor\n"

@@ -1,13 +1,10 @@
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "capture/writer.h"
+#include "cli/glance.h"
 #include "cli/target_options.h"
-#include "timeline/timeline.h"
 
 #define ROUNDS 4
 #define ROUND_US 25000
@@ -201,24 +198,12 @@ static void print(const struct timeline *timeline, GHashTable *sightings, json_o
     print_threads(timeline->threads, sightings);
 }
 
-static bool look(const struct recorder_options *options, int fd, GError **error)
+static void take_stacks(struct recorder *recorder)
 {
-    struct recorder *recorder = recorder_new(options, error);
-
-    if (!recorder)
-        return false;
-
-    struct capture_writer *writer = capture_writer_new(dup(fd));
-    bool started = recorder_start(recorder, capture_writer_output(writer), error);
-    for (int round = 0; started && round < ROUNDS; round++) {
+    for (int round = 0; round < ROUNDS; round++) {
         recorder_take_stacks(recorder);
         g_usleep(ROUND_US);
     }
-    if (started)
-        recorder_stop(recorder);
-    recorder_free(recorder);
-    capture_writer_close(writer);
-    return started;
 }
 
 static int run(int argc, char **argv)
@@ -228,7 +213,6 @@ static int run(int argc, char **argv)
     g_autoptr(GError) error = NULL;
     g_autoptr(GHashTable) sightings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     struct collector collector = {{.resting = on_resting, .sample = on_sample}, sightings};
-    auto_close int fd = memfd_create("capture", MFD_CLOEXEC);
     g_auto(RecorderOptions) options;
     bool json = false;
 
@@ -244,11 +228,8 @@ static int run(int argc, char **argv)
     if (optind < argc || options.selection.pids->len == 0)
         return cli_usage(&stacks_command, "stacks needs a process, as -p PID");
 
-    g_autoptr(CaptureReader) reader =
-        look(&options, fd, &error) ? capture_reader_open_fd(fd, &error) : NULL;
     g_autoptr(Timeline) timeline =
-        reader ? timeline_replay(reader, NULL, (struct sink *[]){&collector.sink, NULL}, &error)
-               : NULL;
+        glance(&options, take_stacks, (struct sink *[]){&collector.sink, NULL}, &error);
     if (!timeline)
         return cli_fail(error);
     print(timeline, sightings, json ? json_document() : NULL);

@@ -27,7 +27,38 @@ static bool is_loop_copy(const struct hlo_instruction *instruction)
            hlo_is_named_for(instruction, "copy");
 }
 
-static void take_from_users(const struct hlo_module *module)
+static bool is_fusion(const struct hlo_instruction *instruction)
+{
+    return instruction->callees &&
+           (strstr(instruction->name, "fusion") || g_str_has_prefix(instruction->name, "wrapped_"));
+}
+
+/* The operand of a fusion that its member "param_N" stands for; or NULL. */
+static struct hlo_instruction *argument_of(const struct hlo_instruction *member)
+{
+    const struct hlo_instruction *fusion = member->caller;
+
+    if (!fusion || !is_fusion(fusion) || !g_str_has_prefix(member->name, "param_"))
+        return NULL;
+
+    uint64_t number = g_ascii_strtoull(member->name + strlen("param_"), NULL, 10);
+    return number < fusion->operand_count &&
+                   strcmp(fusion->operands[number]->shape.text, member->shape.text) == 0
+               ? fusion->operands[number]
+               : NULL;
+}
+
+static void pass_on(const struct hlo_instruction *user, struct hlo_instruction *used,
+                    GPtrArray *queue)
+{
+    if (used && !used->donor && !is_loop_copy(used)) {
+        used->donor = user->donor;
+        g_ptr_array_add(queue, used);
+    }
+}
+
+/* What a fusion reads is used by one of its members, which is nearer than the fusion's root. */
+static void take_from_users(const struct hlo_module *module, bool with_fusions)
 {
     g_autoptr(GPtrArray) queue = g_ptr_array_new();
 
@@ -38,14 +69,9 @@ static void take_from_users(const struct hlo_module *module)
     for (size_t next = 0; next < queue->len; next++) {
         const struct hlo_instruction *user = queue->pdata[next];
 
-        for (size_t i = 0; i < user->operand_count; i++) {
-            struct hlo_instruction *operand = user->operands[i];
-
-            if (!operand->donor && !is_loop_copy(operand)) {
-                operand->donor = user->donor;
-                g_ptr_array_add(queue, operand);
-            }
-        }
+        for (size_t i = 0; i < user->operand_count && (with_fusions || !is_fusion(user)); i++)
+            pass_on(user, user->operands[i], queue);
+        pass_on(user, argument_of(user), queue);
     }
 }
 
@@ -86,7 +112,8 @@ static void take_from_callers(const struct hlo_module *module)
 void hlo_inherit(const struct hlo_module *module)
 {
     find_own_donors(module);
-    take_from_users(module);
+    take_from_users(module, false);
+    take_from_users(module, true);
     for (int round = 0; round < 8 && take_from_operands(module);)
         round++;
     take_from_callers(module);

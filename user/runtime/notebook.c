@@ -11,6 +11,7 @@
 #define NUMBERED_PREFIX "<ipython-input-" /* outside a kernel, the name has the number */
 #define HASH_SEED 0xc70f6907U
 #define MAX_CELL_LENGTH (1U << 20)
+#define MAX_NEWLINES 8
 #define MAX_PAGES 16384
 
 static bool is_hashed(const char *file)
@@ -45,6 +46,15 @@ static uint32_t hash_text(const GString *text)
     return hash ^ hash >> 15;
 }
 
+/* IPython keeps a cell's text without the newlines that it ends in. */
+static bool has_hash(GString *text, uint64_t hash)
+{
+    for (int i = 0; i < MAX_NEWLINES; i++, g_string_append_c(text, '\n'))
+        if (hash_text(text) == hash)
+            return true;
+    return false;
+}
+
 /* The latest cell with that text, or 0. */
 static uint64_t find_number(struct memory *memory, const struct cpython_view *python, uint64_t hash)
 {
@@ -63,7 +73,7 @@ static uint64_t find_number(struct memory *memory, const struct cpython_view *py
 
         g_autoptr(GString) text =
             python_read_whole_str(cache, &python->objects, variable->value, MAX_CELL_LENGTH);
-        if (text && hash_text(text) == hash)
+        if (text && has_hash(text, hash))
             return number;
     }
     return 0;

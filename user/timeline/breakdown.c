@@ -97,6 +97,20 @@ static const void *op_key(struct breakdown *breakdown, const struct op *op)
                                     (const void *)op->scope, (const void *)op->op_name));
 }
 
+/* A part with no line of the user's inside the jitted function goes to the line that launched it.
+ */
+static const struct source *line_of_part(const struct op_part *part, const struct tally_cost *cost)
+{
+    const struct source *own = part->source;
+
+    if (!cost->source || !own)
+        return own ? own : cost->source;
+    return (own->rank == RANK_LIBRARY && cost->source->rank > RANK_LIBRARY) ||
+                   (part->is_call_site && cost->source->rank >= own->rank)
+               ? cost->source
+               : own;
+}
+
 static void split_by_op(struct breakdown *breakdown, const struct tally_cost *cost)
 {
     if (!cost->op) {
@@ -106,7 +120,10 @@ static void split_by_op(struct breakdown *breakdown, const struct tally_cost *co
 
     struct cost_row *row = find_row(breakdown, op_key(breakdown, cost->op), cost->op->name);
     row->op = cost->op;
-    if (cost->op->sources->len == 0 && cost->source && (!row->source || cost->cpu_ns > row->cpu_ns))
+
+    const struct op_part *heaviest = &g_array_index(cost->op->parts, struct op_part, 0);
+    if (line_of_part(heaviest, cost) != heaviest->source &&
+        (!row->source || cost->cpu_ns > row->cpu_ns))
         row->source = cost->source;
     charge(breakdown, row, cost, 1, false);
     row->shared = cost->op->scopes->len > 1;
@@ -152,15 +169,6 @@ static void split_by_scope(struct breakdown *breakdown, const struct tally_cost 
         for (const struct stack *scope = cost->op->scopes->pdata[i];
              scope && g_hash_table_add(charged, (void *)scope); scope = scope->parent)
             charge_scope(breakdown, cost, scope);
-}
-
-/* A part with no line of the user's goes to the line that launched its op. */
-static const struct source *line_of_part(const struct op_part *part, const struct tally_cost *cost)
-{
-    return cost->source && (!part->source || (part->source->rank == RANK_LIBRARY &&
-                                              cost->source->rank > RANK_LIBRARY))
-               ? cost->source
-               : part->source;
 }
 
 static void charge_source(struct breakdown *breakdown, const struct tally_cost *cost,
@@ -354,12 +362,18 @@ void breakdown_limit_depth(GPtrArray *rows, size_t depth)
     }
 }
 
+/* A backward pass has a column in its parent's row, so its own row is the first to go. */
+static uint64_t weight_of(const struct cost_row *row)
+{
+    return row->scope && strcmp(row->scope->frame->name, BACKWARD_SCOPE) == 0
+               ? 0
+               : whole_number(row->apportioned_ns + row->apportioned_gpu_ns);
+}
+
 static int compare_weights(const void *left, const void *right)
 {
-    const struct cost_row *a = *(struct cost_row *const *)left;
-    const struct cost_row *b = *(struct cost_row *const *)right;
-    uint64_t x = whole_number(a->apportioned_ns + a->apportioned_gpu_ns);
-    uint64_t y = whole_number(b->apportioned_ns + b->apportioned_gpu_ns);
+    uint64_t x = weight_of(*(struct cost_row *const *)left);
+    uint64_t y = weight_of(*(struct cost_row *const *)right);
 
     return (x < y) - (x > y);
 }

@@ -44,6 +44,7 @@ struct op_part {
     const struct stack *scope;
     const struct source *source; /* or NULL */
     double share;                /* of the op's time; an estimate */
+    bool is_call_site;           /* see trace_only_calls() */
 };
 
 struct op {

@@ -80,7 +80,8 @@ static double flops_per_second(const struct cost_row *row)
 /* An op with no line of its own has the one that launched it. */
 static const struct source *line_of_op(const struct cost_row *row)
 {
-    return row->op && row->op->sources->len ? row->op->sources->pdata[0] : row->source;
+    return !row->source && row->op && row->op->sources->len ? row->op->sources->pdata[0]
+                                                            : row->source;
 }
 
 static void add_shape(struct table *table, const char *shape)
@@ -165,10 +166,10 @@ static void add_op_fields(const void *data, json_object *object)
     }
 
     json_object *sources = json_put_array(object, "sources");
+    if (row->source && !g_ptr_array_find(op->sources, row->source, NULL))
+        json_append_text(sources, row->source->name);
     for (size_t i = 0; i < op->sources->len; i++)
         json_append_text(sources, ((const struct source *)op->sources->pdata[i])->name);
-    if (row->source)
-        json_append_text(sources, row->source->name);
 }
 
 /* The summary has the time outside ops already, among the scopes. */

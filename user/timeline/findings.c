@@ -16,6 +16,7 @@
 #define THROTTLED_SHARE 0.1
 #define CROWDED_RATIO 1.0 /* of time waiting for a CPU to time on one */
 #define LEAST_CROWDED_SHARE 0.5
+#define FILLED_SHARE 0.75
 #define DISPLACED_SHARE 0.2 /* of the CPU time that the job would have had */
 #define LEAST_DISPLACED_SHARE 0.1
 #define NAMED_NEIGHBOURS 4
@@ -283,6 +284,25 @@ static void find_neighbours(const struct inquiry *inquiry, const struct cpu_use 
             "Stop or move those, or give the job CPUs of its own with taskset or a cpuset."});
 }
 
+/* XLA sizes its own pools. While one process's ops fill the cores, their turns cost nothing. */
+static bool ops_fill_the_cores(const struct inquiry *inquiry)
+{
+    const struct timeline *timeline = inquiry->timeline;
+    const struct tally_row *row;
+    GHashTableIter iterator;
+
+    for (size_t i = 0; i < timeline->processes->len; i++) {
+        uint64_t op_ns = 0;
+
+        g_hash_table_iter_init(&iterator, inquiry->tally->rows);
+        while (g_hash_table_iter_next(&iterator, (void **)&row, NULL))
+            op_ns += row->process == timeline->processes->pdata[i] ? row->op_cpu_ns : 0;
+        if (share(op_ns, timeline->quality.sampled_ns) >= FILLED_SHARE)
+            return true;
+    }
+    return false;
+}
+
 static void find_cpu_limits(const struct inquiry *inquiry)
 {
     const struct timeline *timeline = inquiry->timeline;
@@ -317,7 +337,7 @@ static void find_cpu_limits(const struct inquiry *inquiry)
                 "Raise the container's CPU limit, or pin the job to that many cores, by which XLA "
                 "sizes its pools."});
     else if (share(own_wait_ns, use.cpu_ns + use.displaced_ns) >= CROWDED_RATIO &&
-             share(own_wait_ns, seen_ns) >= LEAST_CROWDED_SHARE)
+             share(own_wait_ns, seen_ns) >= LEAST_CROWDED_SHARE && !ops_fill_the_cores(inquiry))
         add(inquiry, (struct finding){
                          "oversubscribed", "More threads than cores",
                          g_strdup_printf(

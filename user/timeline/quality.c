@@ -5,7 +5,6 @@
 #include "timeline/replay.h"
 #include "timeline/scopes.h"
 
-#define LEAST_SAMPLES 30
 #define MOST_UNEXPLAINED 0.1
 
 #define NOTE(replay, ...) replay_notice(replay, (replay)->timeline->end, __VA_ARGS__)
@@ -187,7 +186,7 @@ static void explain_results(struct replay *replay)
 
 static double share_of_samples(uint64_t part, uint64_t all)
 {
-    return all >= LEAST_SAMPLES ? (double)part / (double)all : 0;
+    return all >= QUALITY_LEAST_SAMPLES ? (double)part / (double)all : 0;
 }
 
 double quality_unattributed_share(const struct quality *quality)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #define MAX_JOINED 16
+#define MAX_COMBINED 256
 #define MAX_WORDS 256
 #define EQUINOX_PREFIX "eqx." /* it names a scope after each kind of layer, not each layer */
 
@@ -143,6 +144,15 @@ static bool is_jit_of(const char *scope, const struct frame *frame)
     return strcmp(scope, own) == 0;
 }
 
+bool trace_only_calls(const struct stack *trace, const struct stack *root)
+{
+    const struct stack *jitted = NULL;
+
+    for (const struct stack *at = trace; at; at = at->parent)
+        jitted = is_jit_of(root->frame->name, at->frame) ? at : jitted;
+    return jitted && jitted->source == trace->source && jitted->frame->source != trace->source;
+}
+
 /* Of the frames that a line of the user's entered, the one that names the layer or the call. */
 static const struct frame *name_of_call(const struct frame *const *frames, size_t count)
 {
@@ -255,6 +265,24 @@ static const char *find_joint(const char *op_name)
     return NULL;
 }
 
+/* Collectives that XLA combines are named "jit(f)/(a/psum:b/psum)". Returns whether this is one. */
+static bool add_combined(GStrvBuilder *names, const char *op_name)
+{
+    const char *open = strstr(op_name, "/(");
+
+    if (!open || !strchr(open, ':') || !g_str_has_suffix(open, ")"))
+        return false;
+
+    g_autofree char *list = g_strndup(open + 2, strlen(open) - 3);
+    g_auto(GStrv) ends = g_strsplit(list, ":", MAX_COMBINED + 1);
+    for (size_t i = 0; i < MAX_COMBINED && ends[i]; i++) {
+        g_autofree char *name = g_strdup_printf("%.*s/%s", (int)(open - op_name), op_name, ends[i]);
+
+        g_strv_builder_add(names, name);
+    }
+    return true;
+}
+
 /* When XLA inlines a call, only the first of the names gets the caller's scopes. */
 char **scope_split_op_names(const char *op_name, const struct stack *root)
 {
@@ -266,7 +294,7 @@ char **scope_split_op_names(const char *op_name, const struct stack *root)
         g_autofree char *name =
             joint ? g_strndup(op_name, (size_t)(joint - op_name)) : g_strdup(op_name);
 
-        if (i == 0 || g_str_has_prefix(name, prefix))
+        if ((i == 0 || g_str_has_prefix(name, prefix)) && !add_combined(names, name))
             g_strv_builder_add(names, name);
         op_name = joint ? joint + 1 : NULL;
     }

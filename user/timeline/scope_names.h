@@ -22,6 +22,10 @@ const struct stack *scope_of_op_name(struct catalog *catalog, const struct stack
  * that are whole. Free with g_strfreev(). */
 char **scope_split_op_names(const char *op_name, const struct stack *root);
 
+/* Whether the user's line in `trace` lies outside the jitted function, which is then a library's.
+ * That line made the call that traced it, and another may be launching it now. */
+bool trace_only_calls(const struct stack *trace, const struct stack *root);
+
 const struct stack *scope_enter(struct catalog *catalog, const struct stack *scope,
                                 const char *name);
 

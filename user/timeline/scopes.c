@@ -33,7 +33,8 @@ void scopes_add_origin(struct catalog *catalog, struct op *op, const char *op_na
 
     for (char **name = names; *name; name++) {
         struct op_part part = {scope_of_op_name(catalog, op->root, *name, trace),
-                               trace ? trace->source : NULL, work / g_strv_length(names)};
+                               trace ? trace->source : NULL, work / g_strv_length(names),
+                               trace_only_calls(trace, op->root)};
 
         if (!part.scope && part.source)
             part.scope = scope_enter(catalog, op->root, NO_SCOPE);

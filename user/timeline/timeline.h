@@ -322,6 +322,7 @@ struct quality {
 };
 
 /* Of XLA's work, and of its ops. Each is 0 if there are too few samples to tell. */
+#define QUALITY_LEAST_SAMPLES 30
 double quality_unattributed_share(const struct quality *quality);
 double quality_scopeless_share(const struct quality *quality);
 

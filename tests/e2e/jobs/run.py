@@ -9,7 +9,7 @@ import json
 import sys
 
 if __name__ == "__main__":
-    module, function = sys.argv[1].split(".")
+    module, function = sys.argv[1].rsplit(".", 1)
     for result in getattr(importlib.import_module(module), function)(*sys.argv[2:]):
         print(json.dumps(result), flush=True)
         sys.stdin.readline()
