@@ -112,6 +112,7 @@ help:
 	@echo "make static              build $(BUILD)/static/jitscope, one file for any host"
 	@echo "sudo make demo           set up, build, and profile an example job"
 	@echo "sudo make test           set up, build, and run all tests on one jaxlib"
+	@echo "sudo make test-corpus    record programs on Flax, Equinox, Diffrax, NumPyro and Jupyter"
 	@echo "sudo make test-versions  run the runtime tests on every supported jaxlib and Python"
 	@echo "sudo make test-kernels   record on Debian's 6.1 and 6.12, x86-64 and arm64, under QEMU"
 	@echo "sudo make test-gpu       check the static build against jax.profiler on a real GPU"

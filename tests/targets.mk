@@ -1,6 +1,6 @@
 # The targets that test, lint, demonstrate and measure. The top Makefile includes this.
 
-.PHONY: test test-unit unit-binaries test-versions test-gpu test-plugins test-manifests test-install soak fuzz fuzzers demo bench lint format
+.PHONY: test test-unit unit-binaries test-corpus test-versions test-gpu test-plugins test-manifests test-install soak fuzz fuzzers demo bench lint format
 
 VENV := build/venv/bin
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
@@ -35,7 +35,12 @@ test:
 	$(require_root)
 	$(call prepare,test,all static $(STANDINS) $(CALLS) test-unit)
 	@$(VENV)/pytest -m 'not alone' --numprocesses auto --maxprocesses 4 --dist loadfile
-	@$(VENV)/pytest -m alone
+	@$(VENV)/pytest -m 'alone and not corpus'
+
+test-corpus:
+	$(require_root)
+	$(call prepare,test,all)
+	@$(VENV)/pytest tests/e2e/test_corpus.py
 
 test-versions:
 	$(require_root)

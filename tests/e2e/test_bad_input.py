@@ -1,5 +1,6 @@
 """Each mistake gets a message with its cause and a remedy, and nothing recorded is lost."""
 
+import json
 import os
 import shutil
 import struct
@@ -143,6 +144,27 @@ def test_an_unknown_jaxlib_loses_only_the_feature_that_moved(lab, jaxlib_version
     [step] = [row for row in report(folder, "module")["rows"] if row["name"] == "jit_step"]
     assert step["count"] == 3
     assert (step["wall_ns"], step["estimated"]) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("symbols", "check", "notice"),
+    [
+        ("_ZTVN3xla3cpu*Thunk*", "samples", "could not be given an op"),
+        ("_ZTVN3xla*HloFusionInstructionE", "modules", "scope"),
+    ],
+)
+def test_results_that_do_not_come_out_fail_doctor(lab, symbols, check, notice):
+    """Each function that is probed is still there."""
+    env = altered_jaxlib(lab, "--wildcard", f"--strip-symbol={symbols}")
+    job = lab.job("crowd.two_products", 1000, env=env)
+    job.release()
+    checks = json.loads(jitscope("doctor", "-p", job.pid, "--json", status=1).stdout)["checks"]
+    assert {c["name"]: c["status"] for c in checks}[check] == "failed"
+
+    recording = lab.record("-p", job.pid, "-d", "1s", "--no-export")
+    recording.wait()
+    shutil.rmtree(env["PYTHONPATH"])
+    assert notice in notices(recording.folder)
 
 
 def test_a_folder_that_holds_a_capture(tmp_path):

@@ -7,18 +7,16 @@ from jax.profiler import ProfileData
 from support.processes import jitscope, notices, report, rows
 
 
-def test_hot_launches_are_probed_in_windows_and_scaled(lab):
-    """How near this estimate comes depends on the job's speed in a few milliseconds. The last test
-    here checks estimates on a job that the probes disturb less."""
+def test_hot_launches_are_probed_in_windows_and_counted_all_the_same(lab):
     launches = 300_000
     folder, _ = lab.record_part(lab.job("launches.flood", launches), exact=False)
     document = report(folder, "module")
     [row] = document["rows"]
-    assert row["estimated"]
-    assert 0 < 3 * row["observed"] < min(launches, row["count"])
+    assert 0 < row["observed"] < launches / 3 < row["count"] == launches
+    assert row["wall_estimated"] and "estimated" not in row
     assert document["quality"]["coverage"] < 0.9
     assert "launches were probed for" in notices(folder)
-    assert f"~{row['count']}" in jitscope("report", folder).stdout
+    assert f" {launches} " in jitscope("report", folder).stdout
 
     trace = lab.perfetto(folder)
     assert trace.counts()["jit_bump"] == pytest.approx(row["observed"], rel=0.01)
@@ -34,7 +32,8 @@ def test_hot_ops_are_never_probed_and_come_from_samples(lab):
     document = report(folder, "op")
     ops = [row for row in document["rows"] if "role" not in row]
     assert ops
-    assert all(row["estimated"] and row["count"] is None for row in ops)
+    assert ops[0]["count"] is None
+    assert all(row["estimated"] and row["count"] in (None, 200) for row in ops)
     assert "ops were probed for 0.0% of the time" in notices(folder)
     quality = document["quality"]
     assert quality["sampled_ns"] == quality["samples"] * (10**9 // 999)
@@ -84,5 +83,6 @@ def test_estimates_follow_a_job_from_phase_to_phase(lab):
     modules = rows(folder, "module")
     total = sum(row["cpu_ns"] for row in modules.values())
     for name, count in calls.items():
+        assert modules[name]["count_min"] <= count <= modules[name]["count_max"]
         assert 0.6 < modules[name]["count"] / count < 1.6
         assert modules[name]["cpu_ns"] / total == pytest.approx(1 / 3, abs=0.1)

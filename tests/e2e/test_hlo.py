@@ -15,8 +15,9 @@ def test_every_instruction_of_a_real_training_step(lab, tmp_path, needs_ops):
     read = {row["name"]: row for row in json.loads(output)["instructions"]}
 
     expected = hlo_text.origins(text)
-    assert sum("block1" in op_name and line > 0 for op_name, _, line in expected.values()) > 100
-    assert {name: (r["op_name"], r["file"], r["line"]) for name, r in read.items()} == expected
+    assert sum("block1" in name and bool(stack) for name, stack in expected.values()) > 100
+    assert {name: (r["op_name"], r["stack"]) for name, r in read.items()} == expected
+    assert {name: (r["shape"], r["operands"]) for name, r in read.items()} == hlo_text.shapes(text)
 
     fusions = hlo_text.fusion_members(text)
     assert len(fusions) > 50

@@ -31,8 +31,7 @@ def op_at(run, tag):
 
 def test_the_report_has_the_scopes_as_a_tree(run):
     scopes = rows(run.folder, "scope")
-    [cell] = [name for name in scopes if name.endswith("/cell")]
-    assert cell.startswith(f"jit(model)/{DECODER}/while/body")
+    cell = f"jit(model)/{DECODER}/cell"
     for name in ("jit(model)/encoder/square", "jit(model)/encoder/spectrum", cell):
         assert scopes[name]["cpu_ns"] > 0
     for name, row in scopes.items():

@@ -29,8 +29,8 @@ static void wrappers_come_off(void **state)
     check(NAMES("jit(f)/jvp(a)/b/dot"), "jit(f)/a/b", "");
     check(NAMES("jit(f)/jit(main)/vmap(jvp(a/b))/c/dot"), "jit(f)/a/b/c", "");
     check(NAMES("jit(f)/transpose(jvp(a))/b/dot"), "jit(f)/a/b/transpose(jvp)", "");
-    check(NAMES("jit(f)/transpose(jvp(a))/b/jvp(a)/b/checkpoint/dot"),
-          "jit(f)/a/b/checkpoint/transpose(jvp)", "");
+    check(NAMES("jit(f)/transpose(jvp(a))/b/jvp(a)/b/checkpoint/dot"), "jit(f)/a/b/transpose(jvp)",
+          "");
     check(NAMES("jit(f)/transpose(jvp())/mul"), "jit(f)/transpose(jvp)", "");
     check(NAMES("jit(f)/jvp(jit(gelu))/tanh"), "jit(f)/jit(gelu)", "");
 }
@@ -49,10 +49,22 @@ static void a_fusion_is_placed_where_the_users_scopes_part(void **state)
     check(NAMES("jit(f)/a/y/sin", "jit(f)/a/x/cos", "jit(f)/add"), "jit(f)/a/x + y",
           "jit(f)/a/y, jit(f)/a/x, jit(f)");
     check(NAMES("jit(f)/a/sin;jit(f)/b/sin"), "jit(f)/a + b", "jit(f)/a, jit(f)/b");
-    check(NAMES("jit(f)/jit(take)/gather", "jit(f)/while/body/a/sin"), "jit(f)/while/body/a",
-          "jit(f)/jit(take), jit(f)/while/body/a");
-    check(NAMES("jit(f)/while/body/add", "jit(f)/while/cond/lt"), "jit(f)/while",
-          "jit(f)/while/body, jit(f)/while/cond");
+    check(NAMES("jit(f)/jit(take)/gather", "jit(f)/while/body/a/sin"), "jit(f)/a",
+          "jit(f)/jit(take), jit(f)/a");
+}
+
+static void control_flow_is_folded_only_where_jax_puts_it(void **state)
+{
+    check(NAMES("jit(f)/while/body/add", "jit(f)/while/cond/lt"), "jit(f)", "");
+    check(NAMES("jit(f)/a/cond/branch_1_fun/closed_call/b/sin"), "jit(f)/a/b", "");
+    check(NAMES("jit(f)/body/cond/sin"), "jit(f)/body/cond", "");
+}
+
+static void merged_names_are_split(void **state)
+{
+    check(NAMES("jit(f)/a/while/body/xor;while/body/add"), "jit(f)/a", "");
+    check(NAMES("jit(f)/(transpose(jvp(a))/psum:b/psum)"), "jit(f)/a + b",
+          "jit(f)/a/transpose(jvp), jit(f)/b");
 }
 
 int main(void)
@@ -61,6 +73,8 @@ int main(void)
         cmocka_unit_test(wrappers_come_off),
         cmocka_unit_test(odd_names_stay_whole),
         cmocka_unit_test(a_fusion_is_placed_where_the_users_scopes_part),
+        cmocka_unit_test(control_flow_is_folded_only_where_jax_puts_it),
+        cmocka_unit_test(merged_names_are_split),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -14,8 +14,7 @@
 
 #define TRIAL_NS NS_PER_SECOND
 #define MOST_UNEXPLAINED_IN_TRIAL 0.25 /* a second has few samples */
-#define OTHER_BUILD                                                                                \
-    " (PyPI's and conda-forge's jaxlib are supported; a newer jitscope may know this one)"
+#define OTHER_BUILD " (docs/compatibility.md lists the builds of jaxlib that work)"
 
 enum verdict {
     FINE,

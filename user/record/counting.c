@@ -5,8 +5,11 @@
 #include "target/process.h"
 
 #define INTERVAL (90 * NS_PER_MS)
-#define REST_FACTOR 500 /* after a reading, for this many times as long as it took */
-#define LAST_TRIES 5    /* a reading fails while a table grows or an executable is freed */
+/* Readings take at most a 500th of the time, and may run ahead of that by a little: the first few,
+ * and those that meet new executables, are slow. */
+#define REST_FACTOR 500
+#define ALLOWANCE_NS (20 * NS_PER_MS)
+#define LAST_TRIES 5 /* a reading fails while a table grows or an executable is freed */
 
 struct counting {
     const struct probing *probing;
@@ -15,7 +18,7 @@ struct counting {
     struct xla_view view;
     struct launch_counters *counters;
     uint64_t read_at;
-    uint64_t rest_ns;
+    uint64_t paid_at; /* when the readings so far will have had their rest */
     bool has_ended;
 };
 
@@ -42,7 +45,8 @@ static bool take_reading(struct counting *counting, bool is_last)
         drain_record(
             counting->probing->drain,
             &(struct record){RECORD_READING, .reading = {(uint64_t)counting->memory.pid, is_last}});
-    counting->rest_ns = (clock_read(CLOCK_THREAD_CPUTIME_ID) - began) * REST_FACTOR;
+    counting->paid_at = MAX(counting->paid_at, counting->read_at) +
+                        (clock_read(CLOCK_THREAD_CPUTIME_ID) - began) * REST_FACTOR;
     return found;
 }
 
@@ -61,7 +65,7 @@ struct counting *counting_new(const struct probing *probing, pid_t pid,
         (struct xla_view){&counting->memory.memory, facts->jaxlib->symbols, facts->jaxlib_bias};
     for (int i = 0; i < LAST_TRIES && !take_reading(counting, false);)
         i++;
-    counting->rest_ns = 0;
+    counting->paid_at = 0;
     return counting;
 }
 
@@ -80,8 +84,8 @@ void counting_update(struct counting *counting)
 
     const struct probing *probing = counting->probing;
     bool has_freed = loader_last_free(probing->loader, counting->memory.pid) > counting->read_at;
-    bool is_due = clock_now() - counting->read_at >=
-                  MAX(INTERVAL * governor_pace(probing->governor), counting->rest_ns);
+    bool is_due = clock_now() - counting->read_at >= INTERVAL * governor_pace(probing->governor) &&
+                  counting->paid_at < clock_now() + ALLOWANCE_NS * REST_FACTOR;
     if (!is_due && (!has_freed || counting->has_ended))
         return;
 

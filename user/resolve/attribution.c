@@ -324,6 +324,10 @@ struct verdict attribute(struct subject *subject, const struct stack_event *even
     if (subject->xla.symbols)
         follow_statements(&evidence, index, &verdict);
     verdict.module = op_names_module(subject->op_names, verdict.op);
+    /* XLA too names a kernel after one of the ops that run it. */
+    for (size_t i = 0; verdict.op && i < verdict.inner; i++)
+        bare_code_name(subject->bare_code, stack->frames[i].function,
+                       op_names_name(subject->op_names, verdict.op));
     if (verdict.op && frame_meaning(stack->frames[index].function) == MEANS_EXECUTOR)
         note_blas_caller(&evidence, &verdict);
     for (; index < stack->depth && !verdict.thread_name; index++)

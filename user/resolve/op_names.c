@@ -17,10 +17,15 @@ struct known_module {
     GHashTable *ops; /* an op's name to its id */
 };
 
+struct home {
+    guint module; /* the hash of its name */
+    char op[];
+};
+
 struct op_names {
     GHashTable *thunks; /* address to op id */
     GHashTable *not_thunks;
-    GHashTable *homes; /* op id to the hash of its module's name */
+    GHashTable *homes; /* op id to struct home */
     uint64_t doubted_at;
     GHashTable *modules; /* XLA's id to struct known_module */
     size_t kept_instructions;
@@ -43,7 +48,7 @@ struct op_names *op_names_new(void)
 
     names->thunks = g_hash_table_new(NULL, NULL);
     names->not_thunks = g_hash_table_new(NULL, NULL);
-    names->homes = g_hash_table_new(NULL, NULL);
+    names->homes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     names->modules = g_hash_table_new_full(NULL, NULL, NULL, free_module);
     names->checked = g_hash_table_new(NULL, NULL);
     names->index = module_index_new();
@@ -185,16 +190,28 @@ uint32_t op_names_find(struct subject *subject, uint64_t address)
         return 0;
     }
     if (subject_is_unchanged(subject) && (id = name_thunk(subject, address, &thunk))) {
+        struct home *home = g_malloc(sizeof(*home) + strlen(thunk.op) + 1);
+
+        home->module = g_str_hash(thunk.module);
+        memcpy(home->op, thunk.op, strlen(thunk.op) + 1);
+        g_hash_table_insert(names->homes, GUINT_TO_POINTER(id), home);
         g_hash_table_insert(names->thunks, key, GUINT_TO_POINTER(id));
-        g_hash_table_insert(names->homes, GUINT_TO_POINTER(id),
-                            GUINT_TO_POINTER(g_str_hash(thunk.module)));
     }
     return id;
 }
 
 guint op_names_module(const struct op_names *names, uint32_t op)
 {
-    return GPOINTER_TO_UINT(g_hash_table_lookup(names->homes, GUINT_TO_POINTER(op)));
+    const struct home *home = g_hash_table_lookup(names->homes, GUINT_TO_POINTER(op));
+
+    return home ? home->module : 0;
+}
+
+const char *op_names_name(const struct op_names *names, uint32_t op)
+{
+    const struct home *home = g_hash_table_lookup(names->homes, GUINT_TO_POINTER(op));
+
+    return home ? home->op : NULL;
 }
 
 void op_names_check_module(struct subject *subject, uint64_t address, const char *name,

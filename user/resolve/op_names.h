@@ -13,6 +13,9 @@ uint32_t op_names_find(struct subject *subject, uint64_t thunk);
 /* g_str_hash() of the name of the module that the op is in. */
 guint op_names_module(const struct op_names *names, uint32_t op);
 
+/* NULL if it has been forgotten. */
+const char *op_names_name(const struct op_names *names, uint32_t op);
+
 /* Gives a notice if the HloModule at this address, which has just run, has no ops.
  * `only_copies` is what the probe saw of its thunks. */
 void op_names_check_module(struct subject *subject, uint64_t module, const char *name,

@@ -131,7 +131,8 @@ uint32_t op_records_write(struct subject *subject, const struct thunk *thunk, ui
     g_autofree char *operands = list_operand_shapes(instruction);
     struct hlo_origin origin = hlo_inherited_origin(instruction);
 
-    op.op.is_inherited = instruction->donor && !has_own_scope(instruction, members);
+    op.op.is_inherited =
+        (instruction->donor || *module->root_scope) && !has_own_scope(instruction, members);
     op.op.runs_once = !instruction->caller;
     op.op.bytes = thunk->is_control_flow
                       ? 0

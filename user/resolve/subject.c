@@ -102,12 +102,21 @@ static const struct place *find_place(struct code_finder *finder, uint64_t addre
     return find_known(subject, address);
 }
 
+static const struct place *find_bare(struct code_finder *finder, uint64_t address)
+{
+    struct subject *subject = (struct subject *)finder;
+
+    return subject->jit ? bare_code_place(subject->bare_code, &subject->memory.memory, address)
+                        : NULL;
+}
+
 struct subject *subject_new(const struct resolver_context *context, pid_t pid)
 {
     struct subject *subject = g_new(struct subject, 1);
 
     *subject = (struct subject){
-        .finder.find = find_place,
+        .finder = {find_place, find_bare},
+        .bare_code = bare_code_new(),
         .context = context,
         .pid = pid,
         .memory = process_memory(pid),
@@ -139,6 +148,7 @@ void subject_free(struct subject *subject)
     g_hash_table_unref(subject->python_code);
     g_hash_table_unref(subject->gpu_programs);
     jit_list_free(subject->jit);
+    bare_code_free(subject->bare_code);
     g_ptr_array_unref(subject->library_kernels);
     code_map_free(subject->code);
     g_clear_pointer(&subject->facts.census, census_release);
@@ -177,6 +187,8 @@ void subject_module_freed(struct subject *subject, uint32_t id)
 {
     op_names_module_freed(subject->op_names, id);
     statements_forget(subject->statements);
+    if (bare_code_clear(subject->bare_code))
+        inference_forget(subject->inference);
 }
 
 void subject_forget(struct subject *subject)
@@ -188,6 +200,7 @@ void subject_forget(struct subject *subject)
     op_names_forget(subject->op_names);
     statements_forget(subject->statements);
     g_hash_table_remove_all(subject->gpu_programs);
+    bare_code_clear(subject->bare_code);
     inference_forget(subject->inference);
     if (subject->jit)
         jit_list_clear(subject->jit);

@@ -4,6 +4,7 @@
 #include "resolve/definitions.h"
 #include "resolve/resolver.h"
 #include "runtime/xla_view.h"
+#include "symbols/bare_code.h"
 #include "symbols/code_map.h"
 #include "symbols/jit_list.h"
 #include "symbols/unwind.h"
@@ -29,6 +30,7 @@ struct subject {
     struct code_map *code;
     uint64_t code_checked_at;
     uint64_t library_kb;
+    struct bare_code *bare_code;
     struct jit_list *jit; /* or NULL */
     bool jit_is_behind;
     GPtrArray *library_kernels; /* struct images */

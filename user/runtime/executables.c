@@ -10,6 +10,7 @@
 #define MAX_CLIENT_SIZE 256
 #define MAX_NODE_SIZE 1024
 #define MAX_HOLDER_SIZE 8192 /* one of them has all the options of the compilation inline */
+#define BOXED_OFFSET 16      /* from 0.11 one has its executable in an AsyncValue */
 #define MAX_EXECUTABLES 100000
 #define MAX_PAGES (1U << 19)
 
@@ -99,29 +100,49 @@ static uint64_t find_launch_id(const struct xla_view *view, uint64_t node)
     return 0;
 }
 
-/* Each holder's first pointer to another is the way on. */
+static bool is_other_holder(const struct xla_view *view, uint64_t held, uint64_t holder)
+{
+    return xla_is_a(view, held, JAXLIB_EXECUTABLE_VTABLE) ||
+           (xla_is_a(view, held, JAXLIB_HOLDER_VTABLES) &&
+            memory_word(view->memory, held) != memory_word(view->memory, holder));
+}
+
+/* Follows a holder's first pointer to another, and adds that to `hops`. Returns 0 if it has none.
+ */
+static uint64_t learn_hop(const struct xla_view *view, uint64_t holder, uint32_t *hops,
+                          size_t *count)
+{
+    for (uint32_t offset = 8; offset < MAX_HOLDER_SIZE; offset += 8) {
+        uint64_t held = memory_word(view->memory, holder + offset);
+        uint64_t boxed = is_pointer(held) ? memory_word(view->memory, held + BOXED_OFFSET) : 0;
+
+        hops[*count] = offset;
+        if (is_other_holder(view, held, holder)) {
+            ++*count;
+            return held;
+        }
+        if (xla_is_a(view, holder, JAXLIB_BOXING_HOLDER_VTABLE) &&
+            is_other_holder(view, boxed, holder)) {
+            hops[*count + 1] = BOXED_OFFSET;
+            *count += 2;
+            return boxed;
+        }
+    }
+    return 0;
+}
+
 static uint64_t learn_hops(struct executable_finder *finder, const struct xla_view *view,
                            uint64_t holder)
 {
     uint32_t hops[EXECUTABLE_MAX_HOPS] = {0};
 
-    for (size_t hop = 0; hop < EXECUTABLE_MAX_HOPS; hop++) {
-        uint64_t held = 0;
-
-        for (uint32_t offset = 8; !hops[hop] && offset < MAX_HOLDER_SIZE; offset += 8) {
-            held = memory_word(view->memory, holder + offset);
-            if (xla_is_a(view, held, JAXLIB_EXECUTABLE_VTABLE)) {
-                hops[hop] = offset;
-                memcpy(finder->hops, hops, sizeof(hops));
-                return held;
-            }
-            if (xla_is_a(view, held, JAXLIB_HOLDER_VTABLES) &&
-                memory_word(view->memory, held) != memory_word(view->memory, holder))
-                hops[hop] = offset;
+    for (size_t count = 0; holder && count + 2 <= EXECUTABLE_MAX_HOPS &&
+                           !xla_is_a(view, holder, JAXLIB_PLUGIN_HOLDER_VTABLE);) {
+        holder = learn_hop(view, holder, hops, &count);
+        if (xla_is_a(view, holder, JAXLIB_EXECUTABLE_VTABLE)) {
+            memcpy(finder->hops, hops, sizeof(hops));
+            return holder;
         }
-        if (!hops[hop] || xla_is_a(view, held, JAXLIB_PLUGIN_HOLDER_VTABLE))
-            break;
-        holder = held;
     }
     return 0;
 }

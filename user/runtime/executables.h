@@ -14,7 +14,7 @@ struct executable {
     uint64_t module;
 };
 
-#define EXECUTABLE_MAX_HOPS 4
+#define EXECUTABLE_MAX_HOPS 6
 
 /* What has been learnt of one process. Zero it before the first use. */
 struct executable_finder {

@@ -1,8 +1,8 @@
 /* Gives a scope and a line to the instructions that XLA made itself, or whose metadata it dropped.
  *
  * Such an instruction takes them from a donor: the nearest instruction that uses its result, or
- * else the nearest that it uses, or else the loop or call that holds it. A copy of what a loop
- * carries belongs to that loop. */
+ * else the nearest that it uses, or else the loop or call that holds it, or else the jitted
+ * function. A copy of what a loop carries belongs to that loop. */
 #pragma once
 
 #include <string.h>

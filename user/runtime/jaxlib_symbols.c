@@ -61,6 +61,7 @@ static const struct pattern {
     {JAXLIB_IFRT_VTABLE, "_ZTVN3xla4ifrt20PjRtLoadedExecutableE", ""},
     {JAXLIB_HOLDER_VTABLES, "_ZTVN3xla", "[0-9]*[Rr]tC*ExecutableE"},
     {JAXLIB_HOLDER_VTABLES, "_ZTVN3xla26CommonPjRtLoadedExecutableE", ""},
+    {JAXLIB_BOXING_HOLDER_VTABLE, "_ZTVN3xla26CommonPjRtLoadedExecutableE", ""},
     {JAXLIB_PLUGIN_HOLDER_VTABLE, "_ZTVN3xla24PjRtCApiLoadedExecutableE", ""},
     {JAXLIB_LAUNCH_COUNTERS, "_ZN3jax18PyLoadedExecutable15next_launch_id_E", ""},
 

@@ -28,6 +28,7 @@ enum jaxlib_symbol {
     JAXLIB_CLIENT_VTABLE,
     JAXLIB_IFRT_VTABLE,
     JAXLIB_HOLDER_VTABLES, /* of what lies between an ifrt executable and a back end's own */
+    JAXLIB_BOXING_HOLDER_VTABLE,
     JAXLIB_PLUGIN_HOLDER_VTABLE,
     JAXLIB_LAUNCH_COUNTERS, /* from 0.8.1 */
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "runtime/executables.h"
 #include "runtime/hlo.h"
+#include "runtime/hlo_registry.h"
 #include "runtime/launch_counters.h"
 #include "runtime/thunk.h"
 #include "target/process.h"
@@ -42,6 +43,17 @@ static char *describe(const struct xla_view *view, const struct executable *exec
     return NULL;
 }
 
+/* Only the CPU's modules are in this registry. */
+static bool has_unlisted_modules(const struct xla_view *view, const GArray *executables)
+{
+    g_autoptr(GHashTable) registered = hlo_registry_ids(view);
+
+    for (size_t i = 0; i < executables->len; i++)
+        if (g_array_index(executables, struct executable, i).compiled)
+            return false;
+    return executables->len > 0 && g_hash_table_size(registered) > 0;
+}
+
 char *readers_check(pid_t pid, const struct inspection *inspection, GError **error)
 {
     struct process_memory memory = process_memory(pid);
@@ -67,6 +79,8 @@ char *readers_check(pid_t pid, const struct inspection *inspection, GError **err
         if (found)
             return found;
     }
+    if (!first_error && has_unlisted_modules(&view, executables))
+        fail(&first_error, "JAX's executables cannot be tied to their modules");
     if (!first_error)
         return g_strdup("the counters can be read; no module for the CPU was there to try");
     g_propagate_error(error, g_steal_pointer(&first_error));

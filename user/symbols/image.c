@@ -20,6 +20,7 @@ struct image {
     struct elf_file *file;
     struct elf_file *debug;
     char *bytes; /* of a JIT object */
+    bool is_generated;
     size_t names_section;
     char *only_symbol;
     Elf *elf;
@@ -78,7 +79,7 @@ static void read_jit_symbols(struct image *image, Elf_Scn *section, const GElf_S
 
 struct image *image_from_jit_object(char *bytes, size_t size)
 {
-    struct image *image = image_new("generated code");
+    struct image *image = image_without_tables(true);
     GElf_Shdr header;
 
     elf_version(EV_CURRENT);
@@ -93,6 +94,14 @@ struct image *image_from_jit_object(char *bytes, size_t size)
         return image;
     image_free(image);
     return NULL;
+}
+
+struct image *image_without_tables(bool is_generated)
+{
+    struct image *image = image_new(is_generated ? "generated code" : "");
+
+    image->is_generated = is_generated;
+    return image;
 }
 
 struct image *image_from_function(const char *library, const char *symbol,
@@ -130,7 +139,7 @@ const char *image_name(const struct image *image)
 
 bool image_is_generated(const struct image *image)
 {
-    return image->bytes;
+    return image->is_generated;
 }
 
 const struct elf_file *image_file(const struct image *image)

@@ -35,6 +35,9 @@ struct image *image_from_file(const char *name, struct elf_file *file, struct el
  * NULL unless it is one, with at least one function. */
 struct image *image_from_jit_object(char *bytes, size_t size);
 
+/* A home for functions that are found in another way. It has no places. */
+struct image *image_without_tables(bool is_generated);
+
 /* One function that a library has generated, which has no unwind table. */
 struct image *image_from_function(const char *library, const char *symbol,
                                   const struct elf_symbol *code);

@@ -47,30 +47,47 @@ static bool step(const struct unwind_rule *rule, const struct stack_copy *copy,
     return true;
 }
 
-/* Goes on from the last frame, which has its registers. Frames that lead nowhere are left out. */
-static void walk(struct code_finder *finder, const struct stack_copy *copy,
-                 struct native_stack *stack, bool is_guess)
+enum trust {
+    TABLES_ONLY,
+    PROLOGUES_TOO,
+    GUESSING /* the addresses may not be code at all */
+};
+
+/* Goes on from the last frame, which has its registers. Frames that lead nowhere are left out.
+ * Returns whether it took a rule from a prologue. */
+static bool walk(struct code_finder *finder, const struct stack_copy *copy,
+                 struct native_stack *stack, enum trust trust)
 {
+    bool read_prologue = false;
+
     for (bool after_call = stack->depth > 1;; stack->depth++) {
         struct native_frame *frame = &stack->frames[stack->depth - 1];
-        const struct place *place =
-            finder->find(finder, frame->registers[REGISTER_IP] - after_call, is_guess);
+        uint64_t address = frame->registers[REGISTER_IP] - after_call;
+        const struct place *place = finder->find(finder, address, trust == GUESSING);
 
         frame->function = place ? place->function : NULL;
+        if (trust == PROLOGUES_TOO &&
+            (!place || (!place->rule.known && image_is_generated(place->function->image)))) {
+            const struct place *bare = finder->find_bare(finder, address);
+
+            read_prologue |= bare != NULL;
+            frame->function = place ? place->function : bare ? bare->function : NULL;
+            place = bare ? bare : place;
+        }
         frame->cfa = frame->registers[REGISTER_SP];
         if (!place) {
             stack->depth -= stack->depth > 1;
-            return;
+            return read_prologue;
         }
         if (!place->rule.known)
-            return;
+            return read_prologue;
         stack->complete = place->rule.outermost;
         if (stack->complete || stack->depth == MAX_NATIVE_FRAMES ||
             !step(&place->rule, copy, frame, frame + 1))
-            return;
+            return read_prologue;
         stack->complete = finder->stop && finder->stop(frame->function);
         if (stack->complete)
-            return;
+            return read_prologue;
         after_call = !place->rule.interrupted;
     }
 }
@@ -92,7 +109,7 @@ static void try_return_slot(struct code_finder *finder, const struct stack_copy 
                           [REGISTER_SP] = at + 8,
                           [REGISTER_FP] = frame_pointers[i]}};
         stack->depth = index + 2;
-        walk(finder, copy, stack, true);
+        walk(finder, copy, stack, GUESSING);
     }
 }
 
@@ -133,7 +150,7 @@ static void try_link_register(struct code_finder *finder, const struct stack_cop
                       [REGISTER_SP] = leaf->cfa,
                       [REGISTER_FP] = leaf->registers[REGISTER_FP]}};
     stack->depth = 2;
-    walk(finder, copy, stack, true);
+    walk(finder, copy, stack, GUESSING);
 }
 
 /* oneDNN's buffer on the stack is full of old frames, which would lead to old ops. */
@@ -183,7 +200,12 @@ void unwind(struct code_finder *finder, const uint64_t registers[REGISTER_COUNT]
     memcpy(stack->frames[0].registers, registers, sizeof(stack->frames[0].registers));
     stack->depth = 1;
     stack->complete = false;
-    walk(finder, copy, stack, false);
+    if (walk(finder, copy, stack, finder->find_bare ? PROLOGUES_TOO : TABLES_ONLY) &&
+        !stack->complete) {
+        stack->depth = 1;
+        walk(finder, copy, stack, TABLES_ONLY);
+    }
+
     const struct function *last = stack->frames[stack->depth - 1].function;
     if (stack->complete || stack->depth == MAX_NATIVE_FRAMES)
         return;

@@ -31,6 +31,8 @@ struct native_stack {
 struct code_finder {
     /* NULL if the address is in no image. `is_guess` says that it may not be code at all. */
     const struct place *(*find)(struct code_finder *finder, uint64_t address, bool is_guess);
+    /* Optional: as bare_code_place(). */
+    const struct place *(*find_bare)(struct code_finder *finder, uint64_t address);
     /* Optional: true if the frames beyond this function's are not needed. */
     bool (*stop)(struct function *function);
 };

@@ -124,7 +124,7 @@ static void explain_gaps(struct replay *replay)
             NOTE(replay,
                  GAP_NOTICE "%s %s probed for %.1f%% of the time: %s (--exact "
                             "probes all)",
-                 name, group == GROUP_SCHED ? "was" : "were", 100 * probed,
+                 name, group == GROUP_SCHED ? "was" : "were", MIN(100 * probed, 99.9),
                  effect_of_gaps(replay->timeline, group, probed));
     }
 }

@@ -26,6 +26,13 @@ static void add_part(struct op *op, struct op_part part)
         g_array_append_val(op->parts, part);
 }
 
+/* An op that had nothing to inherit from, such as the copy of an argument that is returned as it
+ * came, is the jitted function's own. */
+static const struct stack *without_scope(struct catalog *catalog, const struct op *op)
+{
+    return op->is_inherited ? op->root : scope_enter(catalog, op->root, NO_SCOPE);
+}
+
 void scopes_add_origin(struct catalog *catalog, struct op *op, const char *op_name,
                        const struct stack *trace, double work)
 {
@@ -37,7 +44,7 @@ void scopes_add_origin(struct catalog *catalog, struct op *op, const char *op_na
                                trace_only_calls(trace, op->root)};
 
         if (!part.scope && part.source)
-            part.scope = scope_enter(catalog, op->root, NO_SCOPE);
+            part.scope = without_scope(catalog, op);
         if (part.scope)
             add_part(op, part);
     }
@@ -153,7 +160,7 @@ static void divide(struct catalog *catalog, struct op *op)
     double work = 0;
 
     if (op->parts->len == 0)
-        add_part(op, (struct op_part){scope_enter(catalog, op->root, NO_SCOPE)});
+        add_part(op, (struct op_part){without_scope(catalog, op)});
     g_array_sort(op->parts, compare_parts);
     for (size_t i = 0; i < op->parts->len; i++)
         work += g_array_index(op->parts, struct op_part, i).share;

@@ -57,8 +57,11 @@ static void print_title(const struct step_series *series, bool with_pid)
 {
     g_autofree char *name = text_for_terminal(series->name);
 
-    printf("%" PRIu64 " step%s %s %s", series->all.count, plural(series->all.count),
-           series->is_annotated ? "annotated as" : "between calls of", name);
+    bool has_gaps = series->process->gap_ns[series->is_annotated ? GROUP_ANNOTATION : GROUP_LAUNCH];
+
+    printf("%" PRIu64 "%s step%s %s %s", series->all.count, has_gaps ? " probed" : "",
+           plural(series->all.count), series->is_annotated ? "annotated as" : "between calls of",
+           name);
     if (with_pid)
         printf(" in process %u", series->process->pid);
 }

@@ -1,9 +1,8 @@
-"""Reads names, scopes and source lines out of `compiled.as_text()`."""
+"""Reads names, scopes, stacks and shapes out of `compiled.as_text()`."""
 
 import re
 
 INSTRUCTION = re.compile(r"^\s+(?:ROOT )?%?([\w.-]+) = ")
-LIBRARY = re.compile(r"-packages/jax(lib)?/|/lib/python3\.\d+/(?!(site|dist)-packages)|^<frozen ")
 
 
 def field(line, name):
@@ -21,29 +20,35 @@ def table(text, title):
 
 
 def origins(text):
-    """Each instruction's name, with its op_name and the innermost line outside JAX and Python."""
-    files, locations, frames = (
-        table(text, t) for t in ("FileNames", "FileLocations", "StackFrames")
+    """Each instruction's name, with its op_name and its stack, the innermost frame first."""
+    files, functions, locations, frames = (
+        table(text, t) for t in ("FileNames", "FunctionNames", "FileLocations", "StackFrames")
     )
 
-    def source(frame):
+    def stack(frame):
         while frame:
             location = locations[field(frames[frame], "file_location_id")]
+            function = functions[field(location, "function_name_id")].strip('"')
             file = files[field(location, "file_name_id")].strip('"')
-            if not LIBRARY.search(file):
-                return file, field(location, "line")
+            yield f"{function} {file}:{field(location, 'line')}"
             frame = field(frames[frame], "parent_frame_id") - 1  # it is printed one too high
-        return "", 0
 
     found = {}
     for line in text.splitlines():
         if name := INSTRUCTION.match(line):
             metadata = line.partition(" metadata=")[2]
-            where = source(field(metadata, "stack_frame_id"))
+            where = list(stack(field(metadata, "stack_frame_id")))
             if file := field(metadata, "source_file"):
-                where = file, field(metadata, "source_line") or 0
-            found[name[1]] = (field(metadata, "op_name") or "", *where)
+                where = [f" {file}:{field(metadata, 'source_line') or 0}"]
+            found[name[1]] = (field(metadata, "op_name") or "", where)
     return found
+
+
+def shapes(text):
+    """Each instruction's name, with its shape, less the layout, and its operands' names."""
+    plain = re.sub(r"(?<=\])\{[\d,]*\}|/\*index=\d+\*/", "", text)
+    found = re.findall(r"^\s+(?:ROOT )?%([\w.-]+) = (.*?) [a-z-]+\((.*?)\)", plain, re.MULTILINE)
+    return {name: (shape, re.findall(r"%([\w.-]+)", inside)) for name, shape, inside in found}
 
 
 def fusion_members(text):

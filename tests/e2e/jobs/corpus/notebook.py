@@ -26,7 +26,6 @@ def update(params, x):
     loss, grads = jax.value_and_grad(lambda p: jnp.mean(forward(p, x) ** 2))(params)
     return [p - 0.1 * g for p, g in zip(params, grads)], loss
 """
-SLOWEST_LINE = "Cell In[2]:4"
 
 DATA = """\
 shapes = (768, 1024), (1024, 8), (512, 768)

@@ -17,7 +17,7 @@ def model(features, groups, labels):
     weights = numpyro.sample("weights", dist.Normal().expand([COLUMNS]))
     effects = numpyro.sample("effects", dist.Normal().expand([GROUPS]))
     logits = features @ weights + effects[groups]  # @logits
-    numpyro.sample("labels", dist.Bernoulli(logits=logits), obs=labels)  # @likelihood
+    numpyro.sample("labels", dist.Bernoulli(logits=logits), obs=labels)
 
 
 class TimedNUTS(NUTS):
@@ -45,5 +45,5 @@ def job(cache, seconds):
     mcmc.run(key, *data)
     yield {"cache_hits": len(hits)}
     kernel.marks.clear()
-    mcmc.run(key, *data)  # @run
+    mcmc.run(key, *data)
     yield truth.summarise(kernel.marks) | {"launches": {"jit__body_fn": mcmc.num_samples}}
