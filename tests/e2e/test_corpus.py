@@ -35,7 +35,8 @@ def test_with_a_cold_and_a_warm_cache(lab, tmp_path, name, heavy_lines, capsys):
         recording = lab.record("-p", job.greeting.get("pid", job.pid), "--no-export")
         truth = job.proceed()
         recording.stop()
-        job.kill()
+        job.release()
+        job.process.wait()
 
         folder = recording.folder
         steps, lines = report(folder, "step"), op_time_by_line(folder)

@@ -2,6 +2,7 @@
 #include "runtime/cxx.h"
 #include "runtime/hlo.h"
 #include "runtime/hlo_registry.h"
+#include "runtime/hlo_work.h"
 #include "support.h"
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv)
@@ -17,8 +18,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         hlo_module_read(&job->view, job->module, HLO_MAX_INSTRUCTIONS, NULL);
     char name[CXX_MAX_STRING + 1];
 
-    for (size_t i = 0; module && i < module->instructions->len; i++)
-        g_ptr_array_unref(hlo_list_members(module, module->instructions->pdata[i]));
+    for (size_t i = 0; module && i < module->instructions->len; i++) {
+        hlo_work(module->instructions->pdata[i]);
+        hlo_bytes_accessed(module, module->instructions->pdata[i]);
+    }
     if (module)
         hlo_module_is_idle(module);
     hlo_read_module_name(&job->view, job->module, name);

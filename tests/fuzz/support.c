@@ -103,7 +103,9 @@ void read_job(void)
     g_assert(whole);
     job.fuzzed = (struct fuzzed_job){{&memory, job.real.view.symbols, job.real.view.bias},
                                      job.real.address,
-                                     job.real.descriptor};
+                                     job.real.descriptor,
+                                     job.real.python,
+                                     job.real.module_offset};
 }
 
 const struct fuzzed_job *damaged_job(const uint8_t *data, size_t size)

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/outdir.h"
+#include "runtime/cpython.h"
 #include "runtime/xla_view.h"
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv);
@@ -20,6 +21,8 @@ struct fuzzed_job {
     struct xla_view view;
     uint64_t module;
     uint64_t descriptor; /* of its generated code */
+    struct cpython_view python;
+    uint32_t module_offset;
 };
 
 /* Finds a module in the idle JAX job whose pid is FUZZ_JOB. */

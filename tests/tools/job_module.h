@@ -14,6 +14,8 @@
 struct job_module {
     struct process_memory memory;
     struct xla_view view;
+    struct cpython_view python;
+    uint32_t module_offset;
     uint64_t address;
     uint64_t descriptor; /* of the job's generated code */
     uint64_t began;      /* when the search did */
@@ -33,6 +35,8 @@ static inline struct hlo_module *job_module_read(struct job_module *job,
     job->view = (struct xla_view){&job->memory.memory, inspection->jaxlib->symbols,
                                   inspection->jaxlib_bias};
     job->descriptor = inspection->jaxlib->layout.jit_descriptor + job->view.bias;
+    job->python = inspection->python_view;
+    job->module_offset = inspection->jaxlib->layout.executable_module;
     job->began = clock_now();
 
     g_autoptr(GArray) registered = hlo_registry_list(&job->view, HLO_ANY_ID);

@@ -271,8 +271,8 @@ static void any_records_give_a_well_formed_timeline(void **state)
             struct record *record = &records[i];
             bool rare = g_rand_int_range(random, 0, round % 2 ? 12 : 2) == 0;
 
-            record->type =
-                rare ? (uint64_t)g_rand_int_range(random, 1, 36) : common[g_rand_int(random) % 4];
+            record->type = rare ? (uint64_t)g_rand_int_range(random, 1, RECORD_NEIGHBOUR + 2)
+                                : common[g_rand_int(random) % 4];
             record->time = START + 2 * i + g_rand_int(random) % 5;
             record->strings = strings;
             record->string_count = g_rand_int(random) % 4;

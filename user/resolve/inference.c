@@ -71,19 +71,27 @@ static bool is_current(const struct inference *inference, const struct sighting 
                 inference->module_seen_at[sighting->module % MODULE_SLOTS] + MODULE_MEMORY);
 }
 
+void inference_learn(struct inference *inference, const struct function *code, uint64_t now,
+                     const struct verdict *verdict)
+{
+    struct history *history = g_hash_table_lookup(inference->histories, code);
+
+    if (!history && g_hash_table_size(inference->histories) == MAX_FUNCTIONS)
+        inference_forget(inference);
+    if (!history)
+        g_hash_table_insert(inference->histories, (void *)code,
+                            history = g_new0(struct history, 1));
+    history->latest[history->seen++ % MEMORY_SIZE] =
+        (struct sighting){now, verdict->role, verdict->op, verdict->module};
+}
+
 bool inference_apply(struct inference *inference, const struct function *code, uint64_t now,
                      struct verdict *verdict)
 {
     struct history *history = g_hash_table_lookup(inference->histories, code);
 
     if (verdict->role != ROLE_UNATTRIBUTED) {
-        if (!history && g_hash_table_size(inference->histories) == MAX_FUNCTIONS)
-            inference_forget(inference);
-        if (!history)
-            g_hash_table_insert(inference->histories, (void *)code,
-                                history = g_new0(struct history, 1));
-        history->latest[history->seen++ % MEMORY_SIZE] =
-            (struct sighting){now, verdict->role, verdict->op, verdict->module};
+        inference_learn(inference, code, now, verdict);
         return false;
     }
     for (size_t i = 0; history && now <= inference->gap_end && i < MIN(history->seen, MEMORY_SIZE);

@@ -23,3 +23,7 @@ void inference_see_module(struct inference *inference, guint module, uint64_t no
  * it, and then returns true. */
 bool inference_apply(struct inference *inference, const struct function *code, uint64_t now,
                      struct verdict *verdict);
+
+/* Takes in that `code` is about to run for that op. */
+void inference_learn(struct inference *inference, const struct function *code, uint64_t now,
+                     const struct verdict *verdict);

@@ -6,6 +6,7 @@
 
 #define MAX_ADDRESSES 500000
 #define MAX_KEPT_INSTRUCTIONS 2000000
+#define MAX_THUNK_WORDS 512
 #define MAX_IDLE_INSTRUCTIONS 4096
 
 /* An address that holds no thunk may get one. */
@@ -18,6 +19,9 @@ struct known_module {
 };
 
 struct home {
+    uint64_t thunk;
+    uint64_t kernel; /* or 0 */
+    bool has_sought_kernel;
     guint module; /* the hash of its name */
     char op[];
 };
@@ -190,8 +194,9 @@ uint32_t op_names_find(struct subject *subject, uint64_t address)
         return 0;
     }
     if (subject_is_unchanged(subject) && (id = name_thunk(subject, address, &thunk))) {
-        struct home *home = g_malloc(sizeof(*home) + strlen(thunk.op) + 1);
+        struct home *home = g_malloc0(sizeof(*home) + strlen(thunk.op) + 1);
 
+        home->thunk = address;
         home->module = g_str_hash(thunk.module);
         memcpy(home->op, thunk.op, strlen(thunk.op) + 1);
         g_hash_table_insert(names->homes, GUINT_TO_POINTER(id), home);
@@ -212,6 +217,30 @@ const char *op_names_name(const struct op_names *names, uint32_t op)
     const struct home *home = g_hash_table_lookup(names->homes, GUINT_TO_POINTER(op));
 
     return home ? home->op : NULL;
+}
+
+/* A thunk that has run holds its kernel's address, and no other kernel's before that. */
+struct function *op_names_kernel(struct subject *subject, uint32_t op)
+{
+    struct home *home = g_hash_table_lookup(subject->op_names->homes, GUINT_TO_POINTER(op));
+
+    if (home && !home->has_sought_kernel &&
+        xla_is_a(&subject->xla, home->thunk, JAXLIB_KERNEL_THUNK_VTABLES)) {
+        uint64_t words[MAX_THUNK_WORDS];
+
+        BOOK_AS_READING(subject);
+        memory_read_some(&subject->memory.memory, home->thunk, words, sizeof(words));
+        for (size_t i = 0; !home->kernel && i < MAX_THUNK_WORDS && subject_is_unchanged(subject);
+             i++)
+            home->kernel = subject_kernel_at(subject, words[i]) ? words[i] : 0;
+    }
+    if (!home)
+        return NULL;
+    home->has_sought_kernel = true;
+
+    struct function *kernel = subject_kernel_at(subject, home->kernel);
+    bare_code_name(subject->bare_code, kernel, home->op);
+    return kernel;
 }
 
 void op_names_check_module(struct subject *subject, uint64_t address, const char *name,

@@ -13,6 +13,9 @@ uint32_t op_names_find(struct subject *subject, uint64_t thunk);
 /* g_str_hash() of the name of the module that the op is in. */
 guint op_names_module(const struct op_names *names, uint32_t op);
 
+/* The generated code of an op that is running, or NULL. */
+struct function *op_names_kernel(struct subject *subject, uint32_t op);
+
 /* NULL if it has been forgotten. */
 const char *op_names_name(const struct op_names *names, uint32_t op);
 

@@ -3,6 +3,7 @@
 #include "resolve/attribution.h"
 #include "resolve/compiles.h"
 #include "resolve/inference.h"
+#include "resolve/op_names.h"
 #include "runtime/wait_reasons.h"
 #include "symbols/kernel_symbols.h"
 
@@ -148,8 +149,24 @@ static struct verdict examine(struct samples *samples, struct subject *subject,
 void samples_take_task(struct samples *samples, struct subject *subject,
                        const struct stack_event *event)
 {
-    if (subject->xla.symbols)
-        attribution_add_task(subject, event, examine(samples, subject, event));
+    if (!subject->xla.symbols)
+        return;
+
+    struct verdict verdict = examine(samples, subject, event);
+    const struct function *kernel = verdict.in_task ? NULL : op_names_kernel(subject, verdict.op);
+
+    attribution_add_task(subject, event, verdict);
+    if (kernel)
+        inference_learn(subject->inference, kernel, event->header.time, &verdict);
+}
+
+/* A generated kernel says more of its op than a library function that it calls. */
+static const struct function *telling_code(const struct native_stack *stack, size_t inner)
+{
+    for (size_t i = MIN(inner, stack->depth); i-- > 0;)
+        if (stack->frames[i].function && image_is_generated(stack->frames[i].function->image))
+            return stack->frames[i].function;
+    return stack->frames[0].function;
 }
 
 static void count_for_governor(struct census *census, const struct verdict *verdict)
@@ -214,8 +231,9 @@ void samples_take(struct samples *samples, struct subject *subject, const struct
         inference_see_module(subject->inference, verdict.module, header->time);
 
     bool inferred =
-        verdict.in_task && inference_apply(subject->inference, samples->native.frames[0].function,
-                                           header->time, &verdict);
+        verdict.in_task &&
+        inference_apply(subject->inference, telling_code(&samples->native, verdict.inner),
+                        header->time, &verdict);
 
     count_for_governor(subject->facts.census, &verdict);
     size_t inner = list_frames(samples, subject, event, &verdict);

@@ -110,6 +110,19 @@ static const struct place *find_bare(struct code_finder *finder, uint64_t addres
                         : NULL;
 }
 
+struct function *subject_kernel_at(struct subject *subject, uint64_t address)
+{
+    const struct place *place = is_pointer(address) ? find_known(subject, address) : NULL;
+
+    if (place)
+        return image_is_generated(place->function->image) && place->function->address == address
+                   ? place->function
+                   : NULL;
+    return is_pointer(address)
+               ? bare_code_function_at(subject->bare_code, &subject->memory.memory, address)
+               : NULL;
+}
+
 struct subject *subject_new(const struct resolver_context *context, pid_t pid)
 {
     struct subject *subject = g_new(struct subject, 1);

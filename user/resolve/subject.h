@@ -66,6 +66,9 @@ void reading_end(const struct reading_timer *timer);
 /* Looks for libraries that have been loaded, and kernels that they have generated. */
 void subject_read_code(struct subject *subject);
 
+/* The kernel of XLA's that begins at that address, or NULL. */
+struct function *subject_kernel_at(struct subject *subject, uint64_t address);
+
 /* Whether the process has freed no module and no generated code since the present event. Ask after
  * reading its memory: if so, what was read is what was there at the event. */
 bool subject_is_unchanged(const struct subject *subject);

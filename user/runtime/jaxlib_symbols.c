@@ -82,6 +82,7 @@ static const struct pattern {
     {JAXLIB_CONTROL_FLOW_VTABLES, "_ZTVN3xla3cpu16ConditionalThunkE", ""},
     {JAXLIB_WHILE_VTABLE, "_ZTVN3xla3cpu10WhileThunkE", ""},
     {JAXLIB_CONDITIONAL_VTABLE, "_ZTVN3xla3cpu16ConditionalThunkE", ""},
+    {JAXLIB_KERNEL_THUNK_VTABLES, "_ZTVN3xla3cpu", "*KernelThunk[EI]*"},
     {JAXLIB_COPY_THUNK_VTABLE, "_ZTVN3xla3cpu9CopyThunkE", ""},
     {JAXLIB_STATEMENT_VTABLES, "_ZTVN6slinky", "[0-9]*_stmtE"},
     {JAXLIB_STATEMENT_VTABLES, "_ZTVN6slinky", "[0-9]*_dimE"},

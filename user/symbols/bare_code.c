@@ -151,6 +151,19 @@ const struct place *bare_code_place(struct bare_code *code, struct memory *memor
     return place;
 }
 
+struct function *bare_code_function_at(struct bare_code *code, struct memory *memory,
+                                       uint64_t address)
+{
+    struct function *known = g_hash_table_lookup(code->functions, GSIZE_TO_POINTER(address));
+    uint8_t bytes[LENGTH(PROLOGUE)];
+
+    if (known || !memory->read(memory, address, bytes, sizeof(bytes)) || !BEGINS(bytes, PROLOGUE))
+        return known;
+
+    const struct place *place = bare_code_place(code, memory, address);
+    return place ? place->function : NULL;
+}
+
 void bare_code_name(struct bare_code *code, struct function *function, const char *name)
 {
     if (function && function->image == code->nameless && name)

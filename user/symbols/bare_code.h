@@ -21,5 +21,9 @@ bool bare_code_clear(struct bare_code *code);
 const struct place *bare_code_place(struct bare_code *code, struct memory *memory,
                                     uint64_t address);
 
+/* The function whose prologue is at that very address, or NULL. */
+struct function *bare_code_function_at(struct bare_code *code, struct memory *memory,
+                                       uint64_t address);
+
 /* Makes `function` one of XLA's kernels, if it is from here and has no name yet. */
 void bare_code_name(struct bare_code *code, struct function *function, const char *name);

@@ -14,12 +14,12 @@ def loop(style, repeats=6):
     @jax.jit
     def forward(x):
         for _ in range(int(repeats)):
-            x = jnp.sin(x)
+            x = jnp.tanh(x @ x)
         return x
 
-    shift, measure = jax.jit(lambda x: jnp.cos(x) + 1), jax.jit(lambda x: x[0])
-    whole = jax.jit(lambda x: (x := forward(x), x[0]))
-    x = jnp.ones(400_000)
+    shift, measure = jax.jit(lambda x: jnp.cos(x @ x)), jax.jit(lambda x: x[0, 0])
+    whole = jax.jit(lambda x: (x := forward(x), x[0, 0]))
+    x = jnp.eye(400)
 
     def step(n):
         nonlocal x

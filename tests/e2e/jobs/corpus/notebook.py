@@ -59,3 +59,4 @@ def job(cache, seconds):
         yield {"cache_hits": run(DATA, "len(hits)"), "pid": manager.provisioner.pid}
         seen = run(f"seen = truth.train(step, {seconds}, every=10)", "seen")
         yield seen | {"launches": {"jit_update": seen["steps"]}}
+        manager.shutdown_kernel(now=True)

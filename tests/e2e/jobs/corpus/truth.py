@@ -1,7 +1,9 @@
 """What a job knows of itself."""
 
 import itertools
+import queue
 import statistics
+import threading
 import time
 
 import jax
@@ -19,23 +21,38 @@ def use_cache(folder):
     return hits
 
 
-def summarise(marks, every=1):
-    """`marks` are the times at which the job had the results of each `every` steps."""
-    lengths = [(b - a) / every for a, b in itertools.pairwise(marks)]
+def summarise(marks):
+    """`marks` are the times between steps."""
+    lengths = [b - a for a, b in itertools.pairwise(marks)]
     return {
-        "steps": len(lengths) * every,
+        "steps": len(lengths),
         "median_ns": statistics.median(lengths),
         "mean_ns": statistics.mean(lengths),
     }
 
 
 def train(step, seconds, every=1):
-    """Reads the result of one step in `every`, as a loop that logs its loss does."""
-    marks = [time.monotonic_ns()]
+    """Reads the result of one step in `every`, as a loop that logs its loss does. Where that leaves
+    steps unread, another thread notes when each is done."""
+    marks, unread = [time.monotonic_ns()], queue.SimpleQueue()
+
+    def note(result):
+        result.block_until_ready()
+        marks.append(time.monotonic_ns())
+
+    def watch():
+        while (result := unread.get()) is not None:
+            note(result)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
     for n in itertools.count(1):
         loss = step(n)
+        (note if every == 1 else unread.put)(loss)
         if n % every == 0:
             float(loss)
-            marks.append(time.monotonic_ns())
-            if marks[-1] - marks[0] > float(seconds) * 1e9 and len(marks) > 5:
-                return summarise(marks, every)
+            if time.monotonic_ns() - marks[0] > float(seconds) * 1e9 and n > 5 * every:
+                break
+    unread.put(None)
+    watcher.join()
+    return summarise(marks)
