@@ -75,6 +75,7 @@ SEEDS = {
     "libraries": lambda: [(ROOT / "build/tests/e2e/jobs/calls").read_bytes()],
     "objects": lambda: [struct.pack("<Q", word) * 64 for word in (1, 0x10000, 0x1400_0024)],
     "modules": lambda: [bytes([255] * 8)],
+    "executables": lambda: [bytes([255] * 8)],
     "jit_objects": lambda: [bytes([255] * 8)],
 }
 
