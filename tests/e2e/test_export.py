@@ -19,6 +19,15 @@ def test_a_capture_of_each_format_version_opens_whole(lab, tmp_path, version):
     assert XSpace(tmp_path).counts() == trace.counts()
 
 
+def without_additions(found, released):
+    """Later releases may add fields, at any depth."""
+    if isinstance(released, dict):
+        return {key: without_additions(found[key], value) for key, value in released.items()}
+    if isinstance(released, list) and len(found) == len(released):
+        return [without_additions(*pair) for pair in zip(found, released, strict=True)]
+    return found
+
+
 @pytest.mark.parametrize("name", ["v1-ops", "v1-compiles", "v1-gpu"])
 def test_a_released_capture_keeps_its_rows_and_their_fields(lab, tmp_path, name):
     """The captures never change. expected.json changes only to correct a wrong result."""
@@ -26,7 +35,7 @@ def test_a_released_capture_keeps_its_rows_and_their_fields(lab, tmp_path, name)
     for view, expected in json.loads((source / "expected.json").read_text()).items():
         found = report(source, view)
         assert found["quality"]["complete"] and len(found["rows"]) == expected["rows"]
-        assert expected["first"].items() <= found["rows"][0].items()
+        assert without_additions(found["rows"][0], expected["first"]) == expected["first"]
     jitscope("export", source, "-o", tmp_path)
     assert lab.perfetto(tmp_path).counts() and XSpace(tmp_path).counts()
 

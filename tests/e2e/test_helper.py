@@ -58,8 +58,8 @@ def test_a_module_that_first_ran_just_before_the_stop_has_its_hlo(lab):
     recording.process.send_signal(signal.SIGINT)
     recording.process.send_signal(signal.SIGCONT)
     recording.wait()
-    assert sum(bool(row.get("flops")) for row in report(recording.folder, "op")["rows"]) == 1
     assert "was not fetched" not in notices(recording.folder)
+    assert sum(bool(row.get("flops")) for row in report(recording.folder, "op")["rows"]) == 1
 
 
 @pytest.mark.runtime

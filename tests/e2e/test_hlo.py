@@ -17,7 +17,11 @@ def test_every_instruction_of_a_real_training_step(lab, tmp_path, needs_ops):
     expected = hlo_text.origins(text)
     assert sum("block1" in name and bool(stack) for name, stack in expected.values()) > 100
     assert {name: (r["op_name"], r["stack"]) for name, r in read.items()} == expected
-    assert {name: (r["shape"], r["operands"]) for name, r in read.items()} == hlo_text.shapes(text)
+    for name, (shape, operands) in hlo_text.shapes(text).items():
+        found = read[name]["shape"]
+        is_cut = found.endswith("…") and len(found) > 200
+        assert shape.startswith(found[:-1]) if is_cut else shape == found
+        assert read[name]["operands"] == operands
 
     fusions = hlo_text.fusion_members(text)
     assert len(fusions) > 50

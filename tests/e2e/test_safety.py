@@ -60,8 +60,9 @@ def test_stopping_jitscope_never_blocks_the_job_and_the_loss_is_counted(lab):
     recording.stop()
 
     lost = report(recording.folder, "module")["quality"]["lost_events"]
-    kept = counts(recording.folder, "module")["jit_bump"]
-    assert 0 < kept < 5000
+    row = rows(recording.folder, "module")["jit_bump"]
+    kept = row["observed"]
+    assert 0 < kept < 5000 == row["count"]
     assert lost >= 6 * (5000 - kept), "a launch is six events"
     assert f"{lost} events were lost" in recording.stdout
     for found in (lab.perfetto(recording.folder).counts(), XSpace(recording.folder).counts()):

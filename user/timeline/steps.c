@@ -422,7 +422,7 @@ void steps_end_span(struct replay *replay, const struct open_span *open, const s
         stepping->executions--;
         if (function)
             function->execution_ns += span->end - span->begin;
-        if (!span->truncated)
+        if (!span->truncated && (open->flow_in || open->group == GROUP_LAUNCH))
             steps_finish_launch(replay, thread->process, open->flow_in, span->end);
     }
     if (!open->is_in_steps)

@@ -349,9 +349,10 @@ static int compare_rows(const void *left, const void *right)
 
 static void merge(struct tally_row *sum, const struct tally_row *part)
 {
-    struct count launches = part->kind == SPAN_EXECUTION && part->group == GROUP_LAUNCH
-                                ? count_launches(part)
-                                : (struct count){0};
+    struct count launches =
+        part->kind == SPAN_EXECUTION && part->group == GROUP_LAUNCH
+            ? count_launches(part)
+            : (struct count){.is_known = part->process && !part->process->gap_ns[GROUP_LAUNCH]};
     struct count spans = count_spans(part);
 
     /* The windows' times stand for as many spans as there were. */
