@@ -41,7 +41,8 @@ def test_a_bystander_on_the_same_jaxlib_is_not_patched(lab, env):
 def test_killing_jitscope_leaves_the_job_stepping_and_the_capture_readable(lab, env):
     job = lab.job("launches.endless")
     recording = lab.record("-p", job.pid, env=env)
-    steps = wait_until(lambda: counts(recording.folder, "annotation").get("train"))
+    row = wait_until(lambda: rows(recording.folder, "annotation").get("train"))
+    steps = row.get("observed", row["count"])  # the count also has those in the governor's gaps
     recording.kill()
     wait_until(lambda: patched_bytes(job.pid) == 0)
     assert job.proceed() > 0 and job.proceed() > 0
