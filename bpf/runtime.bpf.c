@@ -210,6 +210,7 @@ static __always_inline void fill_dispatch(struct dispatch_event *event, struct p
     __u64 name_size = 0;
 
     __builtin_memset(&event->probe, 0, offsetof(struct probe_event, name));
+    event->probe.key = PT_REGS_PARM1(ctx);
     if (live->layout.function_name)
         name_size = read_name(&event->probe, PT_REGS_PARM1(ctx) + live->layout.function_name,
                               &live->layout);

@@ -211,7 +211,7 @@ struct event_header {
 struct probe_event {
     struct event_header header;
     __u64 stack;
-    __u64 key;    /* a run id, or an annotation's address */
+    __u64 key;    /* a run id, or the address of an annotation or a jitted function */
     __u64 module; /* the HloModule of an execution */
     __u32 name_size;
     __u32 device;

@@ -1,9 +1,11 @@
 """A step lasts as long as its work, though the loop that launches it does not wait."""
 
 import json
+import statistics
 
 import pytest
-from support.processes import jitscope, report
+from support.lines import line_of
+from support.processes import jitscope, report, rows
 
 pytestmark = [pytest.mark.alone, pytest.mark.runtime]
 
@@ -31,3 +33,26 @@ def test_diff_compares_the_work(lab):
     assert step["changed"]
     assert step["before_ns"] == pytest.approx(short["median_ns"], rel=0.1)
     assert step["after_ns"] == pytest.approx(long["median_ns"], rel=0.1)
+
+
+def test_steps_whose_launches_were_not_probed_share_their_wait(lab, needs_ops):
+    folder, truth = lab.record_part(lab.job("ahead.between_bursts"), "--no-export", exact=False)
+    steps = report(folder, "step")["rows"]
+    ratio = statistics.median(step["wall_ns"] / truth[step["step"]] for step in steps)
+    assert ratio == pytest.approx(1, rel=0.1)
+    module = rows(folder, "module")["jit__lambda"]
+    assert module["count"] == module["executions"] == len(truth)
+
+
+def test_functions_of_one_name_are_told_apart(lab):
+    folder, truth = lab.record_part(lab.job("ahead.namesakes"), "--no-export", exact=False)
+    [series] = report(folder, "step")["series"]
+    assert series["count"] <= truth["steps"]
+    assert series["median_ns"] == pytest.approx(truth["median_ns"], rel=0.1)
+
+
+def test_a_stall_is_found_though_few_steps_are_probed(lab):
+    job = lab.job("ahead.sleeps_between_bursts")
+    folder, _ = lab.record_part(job, "--no-export", exact=False)
+    [starved] = [f for f in report(folder, "step")["findings"] if f["kind"] == "starved"]
+    assert line_of("nap", "ahead.py") in starved["evidence"]

@@ -112,7 +112,7 @@ const struct command_info report_command = {
         "  --top N    only the N costliest rows\n"
         "  --depth N  only the scopes down to N levels below their function\n"
         "  --user-code PATH  show the lines of this folder, file or package\n"
-        "  --json     print JSON; the view is 'module' unless --by is given\n\n"
+        "  --json     print JSON; without --by, of 'module', or with a limit of 'scope'\n\n"
         "Examples:\n"
         "  jitscope report out\n"
         "  jitscope report out --by scope --depth 2 --top 20\n"

@@ -262,7 +262,8 @@ void op_names_check_module(struct subject *subject, uint64_t address, const char
         hlo_module_read(&subject->xla, address, MAX_IDLE_INSTRUCTIONS, NULL);
     if (!module || !subject_is_unchanged(subject) || hlo_module_is_idle(module))
         define_notice(subject->context->definitions,
-                      "%s ran no ops, or only copies: XLA removes work that the function's result "
+                      "an executable of %s ran no ops, or only copies: XLA removes work that the "
+                      "function's result "
                       "does not use, and its scopes with it (return what you want to measure)",
                       name);
 }

@@ -3,9 +3,13 @@
 /* XLA's CPU client queues at most 32 launches for a device. */
 #define MAX_LAUNCHES 1024
 
+/* A launch that this many later ones have passed runs where it cannot be seen. */
+#define MOST_OVERTAKEN 32
+
 struct unfinished {
     uint64_t flow;
     uint32_t executions;
+    uint32_t overtaken;
 };
 
 struct waiting {
@@ -67,9 +71,17 @@ bool backlog_end_execution(struct backlog *backlog, uint64_t flow)
     guint index;
     struct unfinished *launch = find(backlog, flow, &index);
 
-    if (launch && launch->executions-- <= 1)
-        g_array_remove_index(backlog->launches, index);
-    return launch;
+    if (!launch || launch->executions-- > 1)
+        return launch;
+
+    g_array_remove_index(backlog->launches, index);
+    while (index-- > 0) {
+        struct unfinished *older = &g_array_index(backlog->launches, struct unfinished, index);
+
+        if (older->executions == 0 && ++older->overtaken == MOST_OVERTAKEN)
+            g_array_remove_index(backlog->launches, index);
+    }
+    return true;
 }
 
 void backlog_forget_launches(struct backlog *backlog)

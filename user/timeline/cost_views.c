@@ -13,24 +13,17 @@
 
 #define SHOWN_SHAPE 40
 
-static void add_time(struct table *table, double ns, bool known, bool is_estimate)
-{
-    g_autofree char *text = text_from_duration(whole_number(ns));
-
-    table_add(table, "%s%s", known && is_estimate ? "~" : "", known ? text : "-");
-}
-
 static void add_cpu(struct table *table, const struct cost_row *row)
 {
-    add_time(table, row->apportioned_gpu_ns, row->gpu_count, row->shared_ns);
-    add_time(table, row->apportioned_ns, true, row->shared_ns);
+    view_add_time(table, row->apportioned_gpu_ns, row->gpu_count, row->shared_ns);
+    view_add_time(table, row->apportioned_ns, true, row->shared_ns);
     table_add(table, "%.1f%%", 100 * row->share);
 }
 
 static void add_doubts(struct table *table, const struct cost_row *row)
 {
     table_add_time(table, row->cpu_ns + row->gpu_ns, row->shared_ns);
-    add_time(table, row->inherited_ns, row->inherited_ns >= 1, false);
+    view_add_time(table, row->inherited_ns, row->inherited_ns >= 1, false);
 }
 
 static void put_common(json_object *object, const struct cost_row *row, bool counts_runs)
@@ -103,7 +96,8 @@ static void add_op(const struct cost_row *row, struct table *table, bool in_full
     add_cpu(table, row);
     view_add_count(table, &row->runs);
     view_add_range(table, in_full ? &row->runs : &(struct count){0});
-    table_add_time(table, row->wall_ns / MAX(row->runs.value, 1), row->wall_ns);
+    view_add_time(table, (double)row->wall_ns / (double)MAX(row->runs.value, 1), row->wall_ns,
+                  row->scaled);
     if (flops_per_second(row) > 0)
         table_add(table, "%.1f", flops_per_second(row) / 1e9);
     else
@@ -200,8 +194,8 @@ static void add_scope_cells(const void *data, struct table *table)
     const struct cost_row *row = data;
 
     add_cpu(table, row);
-    add_time(table, row->self_ns, row->self_ns >= 1, false);
-    add_time(table, row->backward_ns, row->backward_ns >= 1, false);
+    view_add_time(table, row->self_ns, row->self_ns >= 1, false);
+    view_add_time(table, row->backward_ns, row->backward_ns >= 1, false);
     add_doubts(table, row);
     table_add(table, "%*s%s", row->scope ? 2 * (int)(row->scope->depth - 1) : 0, "",
               row->scope ? row->scope->frame->name : row->name);
@@ -236,7 +230,8 @@ static void add_source(const struct cost_row *row, struct table *table, bool in_
 {
 
     add_cpu(table, row);
-    add_time(table, row->apportioned_ns - (double)(row->cpu_ns - row->op_ns), row->op_ns, false);
+    view_add_time(table, row->apportioned_ns - (double)(row->cpu_ns - row->op_ns), row->op_ns,
+                  false);
     add_doubts(table, row);
     table_add(table, "%s", row->name);
     table_add(table, "%s", row->source && *row->source->function ? row->source->function : "-");

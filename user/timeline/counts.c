@@ -1,6 +1,5 @@
 #include "timeline/counts.h"
 
-#define LEAST_PROBED_SAMPLES 4
 #define LEAST_PROBED_EXECUTIONS 3
 
 /* In a gap, things are taken to come at most this many times as fast as the closest two that were
@@ -72,7 +71,7 @@ struct count count_launches(const struct tally_row *row)
 static struct count count_executions(const struct tally_row *row, uint64_t seen)
 {
     struct count launches = count_launches(row);
-    uint64_t devices = MAX(whole_number((double)seen / (double)MAX(row->observed, 1)), 1);
+    uint64_t devices = MAX(whole_number((double)seen / (double)MAX(seen - row->repeats, 1)), 1);
 
     if (seen == 0)
         return (struct count){0};
@@ -87,7 +86,7 @@ struct count count_spans(const struct tally_row *row)
         row->process && row->group < GROUP_COUNT ? row->process->gap_ns[row->group] : 0;
 
     if (row->kind == SPAN_EXECUTION && row->group == GROUP_LAUNCH && gap_ns &&
-        (row->observed || !seen))
+        (row->observed || !seen || counters_agree(row)))
         return count_executions(row, seen);
     return gap_ns ? between(row->sums.spans, seen,
                             seen + room_in(gap_ns, &row->spacing, LEAST_SPAN_NS), seen)
@@ -132,10 +131,7 @@ struct count count_runs(const struct tally *tally, const struct tally_cost *cost
         return between((double)cost->runs * (double)executions.value /
                            (double)program->probed_executions,
                        cost->runs, most, cost->runs);
-    if (process->ops_too_hot || !row || row->probed_op_samples < LEAST_PROBED_SAMPLES)
-        return unknown;
-    return between((double)cost->runs * (double)row->op_cpu_ns / (double)row->probed_op_cpu_ns,
-                   cost->runs, most, cost->runs);
+    return unknown;
 }
 
 void count_add(struct count *sum, const struct count *part)

@@ -190,6 +190,17 @@ static const char *remedy_for(enum wait_reason reason)
     }
 }
 
+/* Where few steps were probed, the waits say more: they are of the whole recording. */
+static double blocked_by_waits(const struct inquiry *inquiry, const struct process *process,
+                               uint64_t stalled_ns)
+{
+    double seen_ns = (double)duration(inquiry) * inquiry->timeline->quality.sched_coverage;
+
+    return process->gap_ns[GROUP_LAUNCH] > duration(inquiry) / 2 && seen_ns >= LEAST_LENGTH
+               ? MIN((double)stalled_ns / seen_ns, 1)
+               : 0;
+}
+
 static bool find_starving(const struct inquiry *inquiry, const struct step_series *series,
                           const struct step_sums *sums)
 {
@@ -211,6 +222,8 @@ static bool find_starving(const struct inquiry *inquiry, const struct step_serie
         else if (!worst || row->stalled_ns > worst->stalled_ns)
             worst = row;
     }
+    blocked =
+        MAX(blocked, worst ? blocked_by_waits(inquiry, series->process, worst->stalled_ns) : 0);
     if (blocked < BLOCKED_SHARE || !worst || worst->stalled_ns == 0 ||
         4 * worst->stalled_ns + unexplained_ns < sums->parts[PART_BLOCKED])
         return false;

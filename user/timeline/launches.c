@@ -16,6 +16,7 @@ struct pending {
     uint64_t first_device;
     uint64_t time;
     const struct stack *callers;
+    uint32_t function_id;
     bool is_counted;
     char function[];
 };
@@ -76,6 +77,7 @@ void launches_begin(struct replay *replay, struct open_span *launch, struct open
     pending->run_id = launch->key;
     pending->time = replay->timeline->end;
     pending->callers = dispatch ? dispatch->callers : NULL;
+    pending->function_id = dispatch ? dispatch->function_id : 0;
     pending->flow = launch->launch_id = ++replay->last_flow;
     memcpy(pending->function, function, size);
     /* A span can start only one arrow. */
@@ -149,6 +151,16 @@ const struct stack *launches_callers(const struct process *process, const char *
     return g_hash_table_lookup(process->work->callers, module);
 }
 
+/* In a loop that runs ahead, a window can have executions and none of their launches. */
+static bool repeats_on_another_device(struct process_work *work, const struct open_span *execution)
+{
+    struct recent_execution *recent = &work->recent[execution->key % RECENT_EXECUTIONS];
+    bool repeats = recent->run_id == execution->key + 1 && recent->device != execution->device;
+
+    *recent = (struct recent_execution){execution->key + 1, execution->device};
+    return repeats;
+}
+
 void launches_execute(struct replay *replay, struct open_span *execution)
 {
     struct process_work *work = execution->thread->process->work;
@@ -160,6 +172,7 @@ void launches_execute(struct replay *replay, struct open_span *execution)
         execution->name = g_strdup("(unknown module)");
         replay->unnamed_executions++;
     }
+    execution->is_repeat = repeats_on_another_device(work, execution);
     work->had_executions = true;
     execution->flow_in = pending ? pending->flow : 0;
     if (!first)
@@ -171,7 +184,7 @@ void launches_execute(struct replay *replay, struct open_span *execution)
         EMIT(replay, launch, &launch);
     remember_module(work, first->function, execution->name);
     remember_callers(work, execution->name, first->callers);
-    execution->function = g_strdup(first->function);
+    execution->function_id = first->function_id;
     first->first_device = execution->device;
     if (work->started.length == MAX_STARTED)
         g_free(g_queue_pop_head(&work->started));

@@ -91,7 +91,6 @@ void profile_take_sample(struct replay *replay, const struct record *record)
         .period = CLAMP(record->sample.period, 1, MAX_PERIOD_NS),
         .role = record->sample.role < ROLE_GPU ? (enum sample_role)record->sample.role : ROLE_OTHER,
         .op = record->sample.role == ROLE_OP ? catalog_op(catalog, record->sample.op) : NULL,
-        .ops_probed = thread->process->work->windows[GROUP_OP].state == WINDOW_ON,
         .inferred = record->sample.inferred,
         .code = find_code(stack, record->sample.inner),
         .source = stack ? stack->source : NULL,
@@ -116,8 +115,10 @@ void profile_take_sample(struct replay *replay, const struct record *record)
         thread->cpu_ns += sample.period;
         thread->estimated = true;
     }
-    if (sample.op)
+    if (sample.op) {
         launches_notice_running(replay, thread->process, sample.op->module);
+        steps_take_op_sample(replay, thread->process, &sample);
+    }
     history_note(replay, thread, sample.time, &sample);
     EMIT(replay, sample, &sample);
     op_tracks_add_sample(replay, thread, &sample);

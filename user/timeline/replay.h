@@ -20,7 +20,9 @@ struct open_span {
     uint64_t flow_in;
     char *name;
     const struct stack *callers; /* of a dispatch or a compilation */
-    char *function;              /* of the dispatch around a compilation, or behind an execution */
+    char *function;              /* of the dispatch around a compilation */
+    uint32_t function_id;        /* of a dispatch, or of the one behind an execution; or 0 */
+    bool is_repeat;              /* as for a span */
     enum jax_annotation jax;
     bool is_in_steps;
     bool has_traced; /* these three are a dispatch's */
@@ -88,6 +90,8 @@ struct coverage {
     uint64_t awaited_ns;
 };
 
+#define RECENT_EXECUTIONS 64
+
 struct process_work {
     GPtrArray *threads; /* those that are alive */
     struct window windows[GROUP_COUNT];
@@ -105,7 +109,11 @@ struct process_work {
     GHashTable *annotations; /* address to open_span, or to NULL once it has ended */
     GQueue waiting;          /* launches whose execution has not begun */
     GQueue started;          /* the latest others, which more devices may yet join */
-    GHashTable *modules;     /* a jitted function's name to the module that it last ran */
+    struct recent_execution {
+        uint64_t run_id;
+        uint64_t device;
+    } recent[RECENT_EXECUTIONS]; /* by the low bits of the run id */
+    GHashTable *modules;         /* a jitted function's name to the module that it last ran */
     GHashTable
         *callers; /* a module's name to the Python stack that launched its latest execution */
     struct gpu_calls *gpu_calls; /* or NULL */
@@ -212,6 +220,8 @@ void steps_begin_span(struct replay *replay, struct open_span *open);
 void steps_end_span(struct replay *replay, const struct open_span *open, const struct span *span);
 void steps_finish_launch(struct replay *replay, const struct process *process, uint64_t flow,
                          uint64_t time);
+void steps_take_op_sample(const struct replay *replay, const struct process *process,
+                          const struct sample *sample);
 void steps_cut(struct replay *replay, struct thread *thread, uint32_t group);
 uint64_t steps_blocked_ns(const struct thread *thread);
 void steps_free(struct stepping *stepping);

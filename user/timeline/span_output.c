@@ -107,6 +107,7 @@ void span_output(struct replay *replay, const struct open_span *open, struct spa
     span.group = open->group;
     span.flow_out = open->flow_out;
     span.flow_in = open->flow_in;
+    span.is_repeat = open->is_repeat;
     span.name = span.unnamed ? "(begun before the recording)" : describe(open, &args, label);
     if (span.unnamed)
         replay->longest_unnamed_ns = MAX(replay->longest_unnamed_ns, span.end - span.begin);

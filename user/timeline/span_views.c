@@ -7,18 +7,15 @@
 /* A truncated span counts in the total, but would pull the mean down. */
 static uint64_t mean_ns(const struct tally_row *row)
 {
-    return row->whole_ns / MAX(row->whole, 1);
+    return row->scaled && row->spans.value
+               ? whole_number(row->sums.wall_ns / (double)row->spans.value)
+               : row->whole_ns / MAX(row->whole, 1);
 }
 
 static void add_span_times(struct table *table, const struct tally_row *row)
 {
-    g_autofree char *total = text_from_duration(whole_number(row->sums.wall_ns));
-
-    if (row->spans.observed)
-        table_add(table, "%s%s", row->scaled ? "~" : "", total);
-    else
-        table_add(table, "-");
-    table_add_time(table, mean_ns(row), row->whole);
+    view_add_time(table, row->sums.wall_ns, row->spans.observed, row->scaled);
+    view_add_time(table, (double)mean_ns(row), row->whole, row->scaled);
     table_add_time(table, row->max_ns, row->spans.observed);
 }
 

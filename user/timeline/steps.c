@@ -9,7 +9,9 @@
 #include "base/clock.h"
 #include "runtime/jax_annotations.h"
 #include "timeline/backlog.h"
+#include "timeline/function_ids.h"
 #include "timeline/replay.h"
+#include "timeline/step_sharing.h"
 
 #define MAX_FUNCTIONS 256
 #define HALF_LIFE (10 * NS_PER_SECOND) /* of a function's claim to be the step */
@@ -26,6 +28,8 @@ struct reading {
     uint64_t compiles;
     uint64_t blind_ns;
     uint64_t unprobed_ns; /* the part of that in which launches were not probed */
+    uint64_t op_ns;       /* sampled, in its whole process */
+    uint64_t cpu_ns;
 };
 
 /* Where a step may begin or end. */
@@ -37,7 +41,7 @@ struct boundary {
         FUNCTION_IS_CALLED
     } kind;
     struct reading reading; /* as the thread passed it */
-    int64_t number;
+    int64_t number;         /* of the step, or of the function */
     char name[];
 };
 
@@ -48,10 +52,13 @@ struct driver {
     uint32_t dispatches; /* these three are open */
     uint32_t compiling;
     uint32_t executions;
+    uint32_t function_id; /* of its outermost dispatch */
 
     const struct open_span *annotation; /* the present step's, while it is open */
     struct backlog *backlog;
+    struct step_sharing *sharing;
     uint32_t waiting_begins;
+    uint64_t unbooked_ns; /* of ops that were sampled while it was blocked */
     uint64_t progress_at; /* when the backlog last moved, or was last empty */
     bool has_executed;    /* one of its launches has, since the probes went on */
     bool runs_ahead;      /* by more than a step */
@@ -71,7 +78,9 @@ struct stepping {
     GPtrArray *drivers; /* threads */
     uint32_t executions;
     bool is_annotated;
-    GHashTable *functions;
+    struct function_ids *ids;
+    GHashTable *functions; /* by those */
+    uint64_t op_ns;
     const struct function *leader;
     uint64_t halved_at;
 };
@@ -83,7 +92,8 @@ static struct stepping *stepping_of(const struct process *process)
     if (!*stepping) {
         *stepping = g_new0(struct stepping, 1);
         (*stepping)->drivers = g_ptr_array_new();
-        (*stepping)->functions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+        (*stepping)->functions = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+        (*stepping)->ids = function_ids_new();
     }
     return *stepping;
 }
@@ -94,6 +104,7 @@ void steps_free(struct stepping *stepping)
         return;
     g_ptr_array_unref(stepping->drivers);
     g_hash_table_unref(stepping->functions);
+    function_ids_free(stepping->ids);
     g_free(stepping);
 }
 
@@ -126,10 +137,37 @@ void steps_advance(const struct replay *replay, const struct thread *thread, uin
         return;
     bool is_probed = thread->process->work->windows[GROUP_LAUNCH].state == WINDOW_ON;
     uint64_t length = time - driver->now.time;
-    driver->now.parts[part_of(thread)] += length;
+    enum step_part part = part_of(thread);
+    uint64_t executing = part == PART_BLOCKED ? MIN(driver->unbooked_ns, length) : 0;
+
+    driver->unbooked_ns -= executing;
+    driver->now.parts[PART_EXECUTION] += executing;
+    driver->now.parts[part] += length - executing;
     driver->now.blind_ns += is_probed && replay->sched.state == WINDOW_ON ? 0 : length;
     driver->now.unprobed_ns += is_probed ? 0 : length;
+    driver->now.op_ns = thread->process->work->stepping->op_ns;
+    driver->now.cpu_ns = sched_cpu_time(thread, time);
     driver->now.time = time;
+}
+
+/* While launches are not probed, only samples tell that a thread's wait holds nothing up. */
+void steps_take_op_sample(const struct replay *replay, const struct process *process,
+                          const struct sample *sample)
+{
+    struct stepping *stepping = stepping_of(process);
+
+    stepping->op_ns += sample->period;
+    for (size_t i = 0;
+         process->work->windows[GROUP_LAUNCH].state != WINDOW_ON && i < stepping->drivers->len;
+         i++) {
+        const struct thread *thread = stepping->drivers->pdata[i];
+        struct driver *driver = thread->work->driver;
+
+        if (part_of(thread) != PART_BLOCKED)
+            continue;
+        driver->unbooked_ns = MIN(driver->unbooked_ns + sample->period, 2 * sample->period);
+        steps_advance(replay, thread, sample->time);
+    }
 }
 
 void steps_advance_process(const struct replay *replay, const struct process *process,
@@ -146,12 +184,21 @@ uint64_t steps_blocked_ns(const struct thread *thread)
     return thread->work->driver ? thread->work->driver->now.parts[PART_BLOCKED] : 0;
 }
 
-static struct driver *get_driver(struct thread *thread, uint64_t time)
+static void hand_over(void *context, const struct step *step)
+{
+    struct replay *replay = context;
+
+    EMIT(replay, step, step);
+}
+
+static struct driver *get_driver(struct replay *replay, struct thread *thread, uint64_t time)
 {
     if (!thread->work->driver) {
         thread->work->driver = g_new0(struct driver, 1);
         thread->work->driver->now.time = time;
         thread->work->driver->backlog = backlog_new(g_free);
+        thread->work->driver->sharing = step_sharing_new(hand_over, replay);
+        thread->work->driver->now.op_ns = stepping_of(thread->process)->op_ns;
         g_ptr_array_add(stepping_of(thread->process)->drivers, thread);
     }
     return thread->work->driver;
@@ -161,8 +208,10 @@ static struct driver *get_driver(struct thread *thread, uint64_t time)
 static void emit(struct replay *replay, struct step step, const struct reading *from,
                  const struct reading *to)
 {
-    if (!from->time || to->time <= from->time ||
-        (step.thread->work->driver->runs_ahead && to->unprobed_ns > from->unprobed_ns))
+    const struct driver *driver = step.thread->work->driver;
+    bool is_unprobed = to->unprobed_ns > from->unprobed_ns;
+
+    if (!from->time || to->time <= from->time || (driver->runs_ahead && is_unprobed))
         return;
 
     step.begin = from->time;
@@ -179,7 +228,15 @@ static void emit(struct replay *replay, struct step step, const struct reading *
     step.launches = to->launches - from->launches;
     step.compiles = to->compiles - from->compiles;
     step.estimated = to->blind_ns > from->blind_ns;
-    EMIT(replay, step, &step);
+    if (is_unprobed) {
+        uint64_t resting_ns = elapsed(elapsed(from->cpu_ns, to->cpu_ns), step.end - step.begin);
+
+        step_sharing_add(driver->sharing, &step,
+                         MAX(step.parts[PART_EXECUTION], MIN(to->op_ns - from->op_ns, resting_ns)));
+    } else {
+        step_sharing_flush(driver->sharing);
+        hand_over(replay, &step);
+    }
 }
 
 /* A step whose annotation is still open was cut, or holds steps of its own. `next` is where the
@@ -204,24 +261,24 @@ static const char *find_step_number(const struct open_span *open)
     return NULL;
 }
 
-static void fade(void *name, void *function, void *unused)
+static void fade(void *id, void *function, void *unused)
 {
     ((struct function *)function)->execution_ns /= 2;
 }
 
-static gboolean is_not(void *name, void *function, void *kept)
+static gboolean is_not(void *id, void *function, void *kept)
 {
     return function != kept;
 }
 
-static struct function *get_function(struct stepping *stepping, const char *name)
+static struct function *get_function(struct stepping *stepping, int64_t id)
 {
-    struct function *function = g_hash_table_lookup(stepping->functions, name);
+    struct function *function = g_hash_table_lookup(stepping->functions, GSIZE_TO_POINTER(id));
 
     if (!function) {
         if (g_hash_table_size(stepping->functions) == MAX_FUNCTIONS)
             g_hash_table_foreach_remove(stepping->functions, is_not, (void *)stepping->leader);
-        g_hash_table_insert(stepping->functions, g_strdup(name),
+        g_hash_table_insert(stepping->functions, GSIZE_TO_POINTER(id),
                             function = g_new0(struct function, 1));
     }
     return function;
@@ -231,7 +288,7 @@ static void call_function(struct replay *replay, const struct thread *thread,
                           const struct boundary *call)
 {
     struct stepping *stepping = thread->process->work->stepping;
-    struct function *function = get_function(stepping, call->name);
+    struct function *function = get_function(stepping, call->number);
 
     if (call->reading.time > stepping->halved_at + HALF_LIFE) {
         g_hash_table_foreach(stepping->functions, fade, NULL);
@@ -307,7 +364,7 @@ static void add_boundary(struct replay *replay, const struct thread *thread, str
 
 static void begin_step(struct replay *replay, const struct open_span *open)
 {
-    struct driver *driver = get_driver(open->thread, open->begin);
+    struct driver *driver = get_driver(replay, open->thread, open->begin);
 
     stepping_of(open->thread->process)->is_annotated = true;
     driver->annotation = open;
@@ -318,7 +375,7 @@ static void begin_step(struct replay *replay, const struct open_span *open)
                  open->name);
 }
 
-static void postpone_call(void *name, void *data, void *thread)
+static void postpone_call(void *id, void *data, void *thread)
 {
     struct function *function = data;
 
@@ -387,16 +444,24 @@ void steps_begin_span(struct replay *replay, struct open_span *open)
     if (open->kind == SPAN_ANNOTATION && find_step_number(open))
         begin_step(replay, open);
 
-    struct driver *driver =
-        open->kind == SPAN_DISPATCH ? get_driver(thread, open->begin) : thread->work->driver;
+    struct driver *driver = open->kind == SPAN_DISPATCH ? get_driver(replay, thread, open->begin)
+                                                        : thread->work->driver;
     if (!driver)
         return;
     open->is_in_steps = true;
     if (open->kind == SPAN_DISPATCH && !driver->dispatches && !driver->compiling) {
         driver->before_tracing = driver->now;
-        if (!stepping->is_annotated)
-            add_boundary(replay, thread, (struct boundary){FUNCTION_IS_CALLED}, open->name);
+        if (!stepping->is_annotated) {
+            open->function_id = function_ids_identify(stepping->ids, open->name, open->key,
+                                                      open->callers ? open->callers->source : NULL);
+            add_boundary(replay, thread,
+                         (struct boundary){FUNCTION_IS_CALLED, .number = open->function_id},
+                         open->name);
+        }
     }
+    if (open->kind == SPAN_DISPATCH) /* a first call comes here again from Python */
+        driver->function_id = open->function_id =
+            open->function_id ? open->function_id : driver->function_id;
     if (open->kind == SPAN_LAUNCH)
         backlog_launch(driver->backlog, open->launch_id);
     if (open->kind == SPAN_COMPILE)
@@ -416,7 +481,7 @@ void steps_end_span(struct replay *replay, const struct open_span *open, const s
     steps_advance(replay, thread, span->end);
     if (open->kind == SPAN_EXECUTION) {
         struct function *function =
-            open->function ? g_hash_table_lookup(stepping->functions, open->function) : NULL;
+            g_hash_table_lookup(stepping->functions, GSIZE_TO_POINTER(open->function_id));
 
         steps_advance_process(replay, thread->process, span->end);
         stepping->executions--;
@@ -437,7 +502,7 @@ void steps_end_span(struct replay *replay, const struct open_span *open, const s
     }
 }
 
-static void forget_call(void *name, void *data, void *thread)
+static void forget_call(void *id, void *data, void *thread)
 {
     struct function *function = data;
 
@@ -480,6 +545,8 @@ void steps_cut(struct replay *replay, struct thread *thread, uint32_t group)
     if (group == ALL_GROUPS) {
         end_step(replay, thread, NULL);
         g_ptr_array_remove_fast(thread->process->work->stepping->drivers, thread);
+        step_sharing_flush(driver->sharing);
+        step_sharing_free(driver->sharing);
         backlog_free(driver->backlog);
         g_clear_pointer(&thread->work->driver, g_free);
     }

@@ -159,6 +159,7 @@ static void add_span(struct sink *sink, const struct span *span)
     row->observed += span->kind != SPAN_EXECUTION;
     row->whole += !span->truncated;
     row->truncated += span->truncated;
+    row->repeats += span->is_repeat;
 
     row->whole_ns += span->truncated ? 0 : length;
     row->max_ns = MAX(row->max_ns, length);
@@ -229,8 +230,6 @@ static void add_sample(struct sink *sink, const struct sample *sample)
 
     struct tally_row *row = find_module(sink, sample->thread->process, sample->op->module);
     row->op_cpu_ns += sample->period;
-    row->probed_op_cpu_ns += sample->ops_probed ? sample->period : 0;
-    row->probed_op_samples += sample->ops_probed;
     if (sample->op->runs_once) { /* so its runs can be counted without any probe */
         find_runs(sink, sample->thread->process, sample->op);
         find_program(sink, row, sample->op->program_id);

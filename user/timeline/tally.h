@@ -69,12 +69,11 @@ struct tally_row {
     uint64_t observed;  /* launches or spans, before scaling */
     uint64_t whole;     /* spans that are not truncated, before scaling */
     uint64_t truncated; /* the others */
+    uint64_t repeats;   /* of both, on a second or later device */
     uint64_t whole_ns;
     uint64_t max_ns;
     uint64_t op_cpu_ns; /* of a module */
     uint64_t gpu_ns;
-    uint64_t probed_op_cpu_ns; /* the part of it sampled while ops were probed */
-    uint64_t probed_op_samples;
     bool guessed; /* the module's name comes from its function's */
     bool scaled;
 };

@@ -44,7 +44,6 @@ struct process {
     bool has_losses;
     uint64_t halted_ns; /* stopped, or in a frozen cgroup */
     bool has_op_gaps;
-    bool ops_too_hot;          /* the probes on them took most of their windows */
     uint64_t probed_since;     /* no step has been missed since then; 0 during a gap */
     struct process_work *work; /* private */
 };
@@ -99,6 +98,7 @@ struct span {
     uint64_t halted_ns; /* of an execution: while its process was stopped or frozen */
     bool truncated;     /* its true begin or end was not seen */
     bool unnamed;       /* it began before its probes did, so `name` only says that */
+    bool is_repeat;     /* an execution whose launch has had one on another device */
     uint64_t flow_out;  /* a dispatch and the executions that it caused share an id; 0 is none */
     uint64_t flow_in;
     const struct span_arg *args;
@@ -209,8 +209,7 @@ struct sample {
     uint64_t time;
     uint64_t period; /* the CPU time that it stands for */
     enum sample_role role;
-    const struct op *op; /* if the role is ROLE_OP */
-    bool ops_probed;
+    const struct op *op;         /* if the role is ROLE_OP */
     bool inferred;               /* the role and the op are right only on average */
     const struct frame *code;    /* the generated kernel or the function that it was in, or NULL */
     const struct source *source; /* the line that its thread was at or that launched it, or NULL */

@@ -53,5 +53,8 @@ enum code_rank user_code_rank(const char *file, char *const *chosen)
     if (is_launcher(file))
         return RANK_LIBRARY;
     /* Code that exec() was given may be a program's, or a dataclass's. */
-    return strcmp(file, "<string>") == 0 ? RANK_INSTALLED : RANK_OWN;
+    if (strcmp(file, "<string>") == 0)
+        return RANK_INSTALLED;
+    return g_str_has_prefix(file, "<generated") || g_str_has_prefix(file, "<attrs ") ? RANK_LIBRARY
+                                                                                     : RANK_OWN;
 }

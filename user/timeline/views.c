@@ -1,5 +1,7 @@
 #include "timeline/views.h"
 
+#include "base/text.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -18,6 +20,13 @@ const struct view *view_find(const char *name, GError **error)
     }
     fail(error, "there is no view '%s': choose one of %s", name, names->str);
     return NULL;
+}
+
+void view_add_time(struct table *table, double ns, bool known, bool is_estimate)
+{
+    g_autofree char *text = text_from_duration(whole_number(ns));
+
+    table_add(table, "%s%s", known && is_estimate ? "~" : "", known ? text : "-");
 }
 
 void view_add_count(struct table *table, const struct count *count)

@@ -36,6 +36,8 @@ extern const struct view step_view;
 extern const struct view compile_view;
 extern const struct view wait_view;
 
+void view_add_time(struct table *table, double ns, bool known, bool is_estimate);
+
 /* A count's cell, and the cell for where an estimate's truth lies. */
 void view_add_count(struct table *table, const struct count *count);
 void view_add_range(struct table *table, const struct count *count);

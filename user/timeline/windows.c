@@ -35,7 +35,6 @@ static void account_for(struct replay *replay, struct process *process, size_t g
     if (window->state == WINDOW_ON) {
         window->undisturbed_ns =
             MAX(elapsed(cost, length), (uint64_t)(LEAST_UNDISTURBED * (double)length));
-        process->ops_too_hot |= group == GROUP_OP && cost > length / 2;
         if (next == WINDOW_OFF) {
             /* One span in a window that was cut to a moment must not stand for a whole gap. */
             window->undisturbed_ns = MAX(window->undisturbed_ns, window->earlier_ns / 4);
