@@ -16,6 +16,9 @@ def test_every_instruction_of_a_real_training_step(lab, tmp_path, needs_ops):
 
     expected = hlo_text.origins(text)
     assert sum("block1" in name and bool(stack) for name, stack in expected.values()) > 100
+    if "\nStackFrames\n" not in text:  # an older XLA prints only the innermost file and line
+        for row in read.values():
+            row["stack"] = [" " + frame.partition(" ")[2] for frame in row["stack"][:1]]
     assert {name: (r["op_name"], r["stack"]) for name, r in read.items()} == expected
     for name, (shape, operands) in hlo_text.shapes(text).items():
         found = read[name]["shape"]
