@@ -319,6 +319,15 @@ HANDLER submit_probe(struct pt_regs *ctx, struct attachment *live)
     case ACTION_GPU_EXECUTION:
         name_size = read_gpu_execution(ctx, &event, layout);
         break;
+    case ACTION_RESERVE:
+        event.key = PT_REGS_PARM1(ctx);
+        event.module = PT_REGS_PARM2(ctx);
+        break;
+    case ACTION_RELEASE: /* it begins with its semaphore, unless it has been moved from */
+        event.key = PT_REGS_PARM1(ctx);
+        if (!read_u64(event.key))
+            return;
+        break;
     case ACTION_BEGIN_VIEW:
     case ACTION_BEGIN_TEXT:
         name_size = read_named_argument(ctx, &event, cookie);

@@ -30,6 +30,8 @@ enum probe_action {
     ACTION_MODULE_FREE,
     ACTION_JIT_CHANGE,
     ACTION_GPU_EXECUTION,
+    ACTION_RESERVE,    /* a place in a GPU's queue is moved to another object */
+    ACTION_RELEASE,    /* such an object is destroyed */
     ACTION_BEGIN_VIEW, /* the label says which argument is the name, as a string_view */
     ACTION_BEGIN_TEXT, /* the same for a C string */
     ACTION_SCHEDULE_TASK,
@@ -212,7 +214,7 @@ struct probe_event {
     struct event_header header;
     __u64 stack;
     __u64 key;    /* a run id, or the address of an annotation or a jitted function */
-    __u64 module; /* the HloModule of an execution */
+    __u64 module; /* the HloModule of an execution, or where a reservation was moved from */
     __u32 name_size;
     __u32 device;
     __u8 action;

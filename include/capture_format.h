@@ -68,6 +68,7 @@ enum record_type {
     RECORD_LAUNCHES = 37,  /* since the last reading; strings: the modules that share the counter */
     RECORD_READING = 38,   /* of XLA's launch counters; it follows what it found */
     RECORD_NEIGHBOUR = 39, /* strings: its name */
+    RECORD_RESERVATION = 40, /* of a place in a GPU's queue, for the thread's next execution */
 };
 
 enum frame_kind {
@@ -233,13 +234,20 @@ struct record {
         } device;
         struct {
             uint64_t pid, tid, duration, frame, correlation, device;
-        } call; /* also NVTX_RANGE */
+            uint64_t origin; /* a frame, or 0: the op, with the module as its file and the program
+                                as its line */
+        } call;              /* also NVTX_RANGE */
         struct {
             uint64_t pid, device, stream, duration, frame, correlation, kind, node, bytes;
         } work;
         struct {
             uint64_t pid, tid, id, original;
+            uint64_t origin; /* as for a call */
         } node;
+        struct {
+            uint64_t pid, tid, object;
+            uint64_t moved_from; /* 0 at its end, when the GPU has done the work */
+        } reservation;
         struct {
             uint64_t pid, on_gpu, offset, total;
         } hlo;

@@ -8,12 +8,15 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-/* A helper stays in a job for good, so the name changes whenever anything here does. */
+/* A helper stays in a job for good, and in images. So a message grows only at its end, the channel
+ * only into its padding, and 0 there means what an older helper does. Any other change takes a new
+ * name. */
 #define HELPER_CHANNEL_NAME "jitscope-channel-1"
 #define HELPER_IMAGE_NAME "jitscope-helper"
 #define HELPER_ENTRY "jitscope_helper_start"
 
-/* If this is set, CUDA's start waits a moment for a recorder, so that no kernel is missed. */
+/* If this is set, CUDA's start and its first work each wait a moment for a recorder, so that no
+ * kernel is missed. */
 #define HELPER_WAIT_VARIABLE "JITSCOPE_HELPER_WAIT"
 
 #define HELPER_RING_SIZE (32U << 20)
@@ -50,6 +53,19 @@ enum {
     HELPER_XLA_COUNT
 };
 
+/* Addresses in the CUDA plugin, by which GPU work gets its op. Any may be 0. */
+struct helper_plugin {
+    uint64_t enable_annotations;
+    uint64_t get_annotation;
+    uint64_t evict_graphs;
+};
+
+enum helper_graphs {
+    HELPER_GRAPHS_KEPT,
+    HELPER_GRAPHS_EVICTED,
+    HELPER_GRAPHS_HAVE_COLLECTIVES, /* and so were kept */
+};
+
 struct helper_channel {
     /* jitscope writes these, and then changes `bell` and wakes that futex. */
     atomic_uint bell;
@@ -72,6 +88,12 @@ struct helper_channel {
      * has read before it moves `tail`. No message wraps. */
     _Alignas(64) atomic_uint_fast64_t head;
     _Alignas(64) atomic_uint_fast64_t tail;
+
+    /* jitscope writes these two before the plugin's `manager`. The helper clears them. */
+    _Alignas(64) struct helper_plugin plugin;
+    atomic_uint keeps_cupti;
+    atomic_uint graphs; /* the helper's: enum helper_graphs */
+
     _Alignas(4096) uint8_t ring[HELPER_RING_SIZE];
 };
 
@@ -123,6 +145,7 @@ struct helper_call {
     uint32_t correlation;
     uint32_t device;
     uint32_t unused;
+    uint64_t annotation; /* the name of XLA's for the module and the op, or 0 */
 };
 
 /* All that is the same each time that a kernel or a copy runs. */
@@ -160,6 +183,7 @@ struct helper_node {
     uint64_t node;
     uint64_t original; /* or 0 */
     uint64_t tid;
+    uint64_t annotation; /* as for a call */
 };
 
 /* The begin of an NVTX range, or its end, which has no name. */

@@ -167,8 +167,13 @@ def reading(rounds=5):
 
 def helper(seconds=5, launches_per_second=1100):
     """Each launch is a graph of 1,000 kernels on the stand-in GPU."""
-    command = [*E2E_JOB, "gpu.flood", str(seconds * launches_per_second), str(launches_per_second)]
-    env = os.environ | {"STANDIN": JITSCOPE.parent / "cuda13"}
+    command = [
+        *E2E_JOB,
+        "cuda_calls.flood",
+        str(seconds * launches_per_second),
+        str(launches_per_second),
+    ]
+    env = os.environ | {"LD_LIBRARY_PATH": JITSCOPE.parent / "cuda13"}
     with tempfile.TemporaryDirectory() as out:
         took, peak = record_part(command, out, "--gpu", env=env)
         quality, size = report(out)["quality"], capture_size(out)

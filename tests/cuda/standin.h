@@ -1,6 +1,7 @@
 /* What the stand-ins say to each other. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,21 +14,28 @@
 #include <cupti_version.h>
 
 #define REQUIRE(condition, rule)                                                                   \
-    ((condition) ? (void)0 : (fprintf(stderr, "CUPTI's contract is broken: %s\n", rule), abort()))
+    ((condition) ? (void)0 : (fprintf(stderr, "CUDA's contract is broken: %s\n", rule), abort()))
 
-/* A CUfunction points to one of these. A CUstream is 1000 * device + stream. */
-struct standin_kernel {
+#define MAX_DEVICES 8
+
+struct CUctx_st {
+    int device;
+};
+
+struct CUfunc_st {
     const char *name;
     uint64_t duration;
 };
 
 struct standin_work {
     CUpti_ActivityKind kind;
+    CUpti_ActivityMemcpyKind direction;
     const char *name; /* NULL for the end of a marker */
+    uint64_t duration;
     uint64_t begin;
     uint64_t end;
     uint64_t bytes;
-    uint64_t node;
+    uint64_t node; /* its graph's id is in the upper half */
     uint32_t device;
     uint32_t stream;
     uint32_t correlation;
@@ -40,8 +48,21 @@ struct standin_hooks {
 };
 
 extern const struct standin_hooks *_Atomic standin_hooks;
-extern bool standin_cuda_is_up;
-extern bool standin_has_graphs;
+extern atomic_bool standin_cuda_is_up;
+extern atomic_bool standin_has_graphs;
+extern atomic_int standin_captures; /* streams that are being captured */
+
+uint32_t standin_stream_id(CUstream stream);
+uint32_t standin_graph_id(CUgraph graph);
+uint64_t standin_node_id(CUgraphNode node);
+
+/* For a library's kernels. The result lasts. */
+CUfunction standin_function(const char *name);
+
+static inline CUresult standin_launch(CUfunction function, CUstream stream)
+{
+    return cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL);
+}
 
 static inline uint64_t standin_clock(clockid_t clock)
 {
@@ -70,6 +91,3 @@ typedef CUpti_ActivityMemcpy6 CopyRecord;
 typedef CUpti_ActivityMemcpyPtoP4 PeerRecord;
 typedef CUpti_ActivityMemset4 MemsetRecord;
 #endif
-
-void buffers_add(const struct standin_work *work);
-void buffers_reset(void);

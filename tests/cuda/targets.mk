@@ -1,24 +1,39 @@
-# The stand-ins, laid out as pip lays out JAX's CUDA packages. tests/targets.mk includes this.
+# The stand-ins for CUDA's libraries, and JAX's real plugin over them. tests/targets.mk includes this.
+
+.PHONY: standin-gpu
 
 NVIDIA = $(wildcard build/venv/lib/python3*/site-packages/nvidia)
 CUDA_HEADERS_12 = $(foreach part,cuda_cupti cuda_runtime cuda_nvcc,-isystem $(NVIDIA)/$(part)/include)
 CUDA_HEADERS_13 = -isystem $(NVIDIA)/cu13/include
-CUPTI_FOLDER_12 := cuda_cupti
-CUPTI_FOLDER_13 := cu13
-STANDIN_OPTIONS = -D_GNU_SOURCE -Iinclude -Iuser $(CUDA_HEADERS_$*) -Wall -Wextra -Wno-unused-parameter -Werror \
-	-O1 -g -fPIC -fno-omit-frame-pointer -fcf-protection=none -shared
-STANDINS := build/cuda12/done build/cuda13/done
+STANDIN_OPTIONS = -D_GNU_SOURCE -Iinclude -Iuser $(CUDA_HEADERS_$*) -Wall -Wextra -Wno-unused-parameter \
+	-Wno-missing-field-initializers -Werror -O1 -g -fPIC -fno-omit-frame-pointer -fcf-protection=none -shared
+STANDIN_SOURCES := $(wildcard tests/cuda/*/*.c)
+STANDINS := build/cuda12/done build/standin-gpu
 
-build/cuda%/done: $(wildcard tests/cuda/*.[ch] tests/cuda/*.cc) user/helper/library/cupti_abi.h
+# A library's name, and its sources.
+standin = $(CC) $(STANDIN_OPTIONS) -Wl,-soname,$1 -o $(@D)/$1 $(addprefix tests/cuda/,$2)
+on_driver = $(standin) $(@D)/libcuda.so.1
+
+build/cuda%/done: $(STANDIN_SOURCES) $(wildcard tests/cuda/*.[ch] tests/cuda/*/*.h) user/helper/library/cupti_abi.h
 	@echo "cc      the stand-ins for CUDA $*"
-	@mkdir -p $(@D)/nvidia/$(CUPTI_FOLDER_$*)/lib $(@D)/jax_plugins/xla_cuda$*
+	@mkdir -p $(@D)
 	@$(CC) $(STANDIN_OPTIONS) -fsyntax-only tests/cuda/check_layouts.c
-	@$(CC) $(STANDIN_OPTIONS) -O0 -o $(@D)/libnvToolsExt.so.1 tests/cuda/nvtx.c
-	@$(CC) $(STANDIN_OPTIONS) -Wl,-soname,libcuda.so.1 -o $(@D)/libcuda.so.1 tests/cuda/driver.c
-	@$(CC) $(STANDIN_OPTIONS) -o $(@D)/nvidia/$(CUPTI_FOLDER_$*)/lib/libcupti.so.$* \
-		tests/cuda/cupti.c tests/cuda/cupti_buffers.c $(@D)/libcuda.so.1
-	@$(CXX) $(STANDIN_OPTIONS) -std=c++17 -O0 -o $(@D)/jax_plugins/xla_cuda$*/xla_cuda_plugin.so \
-		tests/cuda/plugin.cc $(@D)/libcuda.so.1
+	@$(call standin,libcuda.so.1,driver/*.c)
+	@$(call standin,libnvidia-ml.so.1,libraries/nvml.c)
+	@$(call standin,libcudnn.so.9,libraries/cudnn.c)
+	@$(call standin,libnvToolsExt.so.1,libraries/nvtx.c) -O0
+	@$(call standin,libnvtx3interop.so.1,libraries/nvtx.c) -O0
+	@$(call on_driver,libcupti.so.$*,cupti/*.c)
+	@$(call on_driver,libcudart.so.$*,libraries/cudart.c)
+	@$(call on_driver,libcublas.so.$*,libraries/cublas.c)
+	@$(call on_driver,libcublasLt.so.$*,libraries/cublas.c)
+	@$(call on_driver,libnccl.so.2,libraries/nccl.c)
 	@touch $@
+
+build/standin-gpu: build/cuda13/done tests/cuda/make-rig
+	@tests/cuda/make-rig $(VENV)/python $@
+
+standin-gpu:
+	$(call prepare,rig,build/standin-gpu)
 
 tidy/tests/cuda/%: C_OPTIONS += $(CUDA_HEADERS_13)

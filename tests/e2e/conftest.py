@@ -9,21 +9,24 @@ pytest.register_assert_rewrite("support")
 from support import runc  # noqa: E402
 from support.agent import LOOPBACK, Agent  # noqa: E402
 from support.cgroups import Cgroup  # noqa: E402
+from support.gpu import RIG  # noqa: E402
 from support.perfetto_trace import PerfettoTrace  # noqa: E402
 from support.processes import JITSCOPE, JOBS, Job, Recording  # noqa: E402
 
 
 def pytest_addoption(parser):
     parser.addoption("--job-python", default=sys.executable, help="the Python that runs the jobs")
+    parser.addoption("--rig", default=RIG, help="what takes its place for jobs on a GPU")
 
 
 class Lab:
     """Starts jobs, recordings and trace processors, and ends whichever a test leaves running."""
 
-    def __init__(self, folders, python):
+    def __init__(self, folders, python, rig):
         self._folders = folders
         self._endings = []
         self.python = python
+        self.rig = rig
 
     def job_command(self, name, *arguments):
         """`name` is MODULE.FUNCTION in the jobs folder."""
@@ -38,6 +41,12 @@ class Lab:
 
     def job(self, name, *arguments, env=None):
         return self.start(self.job_command(name, *arguments), env)
+
+    def gpu_command(self, name, *arguments):
+        return [self.rig, JOBS / "run.py", name, *arguments]
+
+    def gpu_job(self, name, *arguments, env=None):
+        return self.start(self.gpu_command(name, *arguments), env)
 
     def folder(self):
         return self._folders.mktemp("out")
@@ -120,8 +129,8 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
-def open_lab(tmp_path_factory, job_python):
-    lab = Lab(tmp_path_factory, job_python)
+def open_lab(tmp_path_factory, job_python, pytestconfig):
+    lab = Lab(tmp_path_factory, job_python, pytestconfig.getoption("--rig"))
     yield lab
     lab.close()
 

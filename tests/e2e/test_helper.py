@@ -4,13 +4,13 @@ import mmap
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from support.gpu import standin
+from support.gpu import on_driver
 from support.processes import (
     JITSCOPE,
     ROOT,
@@ -75,7 +75,7 @@ def test_hlo_gives_flops_and_the_graph_on_a_cpu_job(lab, needs_ops):
 
 
 def test_the_static_build_records_a_gpu(lab):
-    job = lab.job("gpu.flood", 0, env=standin())
+    job = lab.job("cuda_calls.flood", 0, env=on_driver())
     program = ROOT / "build/static/jitscope"
     assert "INTERP" not in subprocess.check_output(["objdump", "-p", program], text=True)
     result = jitscope(
@@ -85,7 +85,7 @@ def test_the_static_build_records_a_gpu(lab):
 
 
 def test_a_preloaded_helper_sleeps_until_it_is_asked_and_can_be_asked_again(lab):
-    job = lab.job("gpu.watched", env=standin(CUDA_INJECTION64_PATH=HELPER))
+    job = lab.job("cuda_calls.watched", env=on_driver(CUDA_INJECTION64_PATH=HELPER))
     assert job.greeting == IDLE
     for _ in range(2):
         folder, during = lab.record_part(job, "--gpu")
@@ -96,7 +96,7 @@ def test_a_preloaded_helper_sleeps_until_it_is_asked_and_can_be_asked_again(lab)
 
 
 def test_it_goes_idle_by_itself_when_jitscope_is_killed(lab):
-    job = lab.job("gpu.watched", env=standin())
+    job = lab.job("cuda_calls.watched", env=on_driver())
     recording = lab.record("--gpu", "-p", job.pid)
     assert job.proceed()["subscribed"]
     recording.kill()
@@ -104,21 +104,36 @@ def test_it_goes_idle_by_itself_when_jitscope_is_killed(lab):
     assert channel_of(job.pid).stat().st_blocks * 512 <= RING_OFFSET
 
 
-@pytest.mark.parametrize(("graph", "version"), [("idle", 130501), ("graph", 23)])
-def test_cupti_is_left_but_not_finalized_where_that_is_unsafe(lab, graph, version):
-    job = lab.job("gpu.watched", graph, env=standin(STANDIN_VERSION=version))
-    lab.record_part(job, "--gpu")
+@pytest.mark.parametrize(("version", "options"), [(23, []), (130501, ["--keep-cupti"])])
+def test_cupti_is_left_but_not_finalized_where_that_is_unsafe_or_unwanted(lab, version, options):
+    job = lab.job("cuda_calls.watched", "graph", env=on_driver(STANDIN_VERSION=version))
+    lab.record_part(job, "--gpu", *options)
     wait_until(lambda: job.proceed() == {"subscribed": 0, "hooked": 1})
 
 
+def test_an_idle_job_can_be_recorded_again_while_cupti_waits_to_be_finalized(lab):
+    job = lab.job("cuda_calls.watched", "idle", env=on_driver())
+    for _ in range(2):
+        folder, during = lab.record_part(job, "--gpu")
+        assert during == {"subscribed": 1, "hooked": 1}
+        assert "cannot be recorded" not in notices(folder)
+
+
+def test_cupti_is_not_finalized_during_a_stream_capture(lab):
+    job = lab.job("cuda_calls.captures_across_the_stop", env=on_driver())
+    lab.record_part(job, "--gpu")
+    assert job.proceed()["hooked"]
+    wait_until(lambda: job.proceed() == IDLE)
+
+
 def test_nothing_is_flushed_before_cuda_has_started(lab):
-    job = lab.job("gpu.before_cuda_starts", env=standin())
+    job = lab.job("cuda_calls.before_cuda_starts", env=on_driver())
     jitscope("record", "--gpu", "-p", job.pid, "-d", "300ms", "-o", lab.folder())
     assert job.proceed() == "done"
 
 
 def test_a_forked_child_does_not_write_into_the_channel(lab):
-    folder, status = lab.record_part(lab.job("gpu.forks", env=standin()), "--gpu")
+    folder, status = lab.record_part(lab.job("cuda_calls.forks", env=on_driver()), "--gpu")
     assert status == 0
     assert report(folder, "op")["quality"]["gpu_records"] == 8
     assert "Memset" not in rows(folder, "kernel")
@@ -126,7 +141,7 @@ def test_a_forked_child_does_not_write_into_the_channel(lab):
 
 def test_a_job_is_not_held_up_by_a_stopped_jitscope_and_drops_are_counted(lab):
     launches = 500
-    job = lab.job("gpu.flood", launches, env=standin())
+    job = lab.job("cuda_calls.flood", launches, env=on_driver())
     recording = lab.record("--gpu", "-p", job.pid, "--no-export")
     freeze(recording.process)
     job.proceed()
@@ -140,42 +155,49 @@ def test_a_job_is_not_held_up_by_a_stopped_jitscope_and_drops_are_counted(lab):
 @pytest.mark.parametrize(
     ("name", "settings", "cause"),
     [
-        ("gpu.watched", {"STANDIN_VERSION": 140000}, "CUPTI version 140000 is unknown"),
-        ("gpu.subscribed_already", {}, "CUPTI has another subscriber"),
+        ("cuda_calls.watched", {"STANDIN_VERSION": 140000}, "CUPTI version 140000 is unknown"),
+        ("cuda_calls.subscribed_already", {}, "CUPTI has another subscriber"),
     ],
 )
 def test_an_unusable_cupti_costs_only_the_gpu_activity(lab, name, settings, cause):
-    job = lab.job(name, env=standin(**settings))
+    job = lab.job(name, env=on_driver(**settings))
     folder, after = lab.record_part(job, "--gpu")
     assert cause in notices(folder)
     assert after == job.greeting
-    assert rows(folder, "module")["jit_model"]["executions"] == 1
+    assert lab.perfetto(folder).span_counts()["cuLaunchKernel"] == 4
+
+
+def test_a_failed_start_of_cupti_is_tried_again_at_the_next_recording(lab):
+    job = lab.job("cuda_calls.watched", env=on_driver(STANDIN_FAILED_STARTS=1))
+    first, second = (lab.record_part(job, "--gpu")[0] for _ in range(2))
+    assert "CUPTI failed with error" in notices(first)
+    assert report(second, "op")["quality"]["gpu_records"] == 4
 
 
 def test_a_job_without_cupti(lab, tmp_path):
-    subprocess.run(["cp", "-r", *(ROOT / "build/cuda13").glob("[jl]*"), tmp_path], check=True)
+    shutil.copy(ROOT / "build/cuda13/libcuda.so.1", tmp_path)
     # The machine may have a CUDA toolkit of its own.
     hide = 'for d in /usr/local/cuda*/; do [ ! -d $d ] || mount -t tmpfs none $d; done; exec "$@"'
-    command = ["unshare", "--mount", "sh", "-c", hide, "sh", *lab.job_command("gpu.steps", 1)]
-    folder, _ = lab.record_part(lab.start(command, standin(STANDIN=tmp_path)), "--gpu")
+    command = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        hide,
+        "sh",
+        *lab.job_command("cuda_calls.without_cupti"),
+    ]
+    folder, _ = lab.record_part(lab.start(command, on_driver(LD_LIBRARY_PATH=tmp_path)), "--gpu")
     assert "no CUPTI was found" in notices(folder)
 
 
 def test_the_helper_alone_needs_no_bpf(lab):
-    job = lab.job("gpu.steps", 5, env=standin())
+    job = lab.job("cuda_calls.watched", env=on_driver())
     recording = lab.record("--gpu", "--helper-only", "-p", job.pid)
     assert "bpf-map" not in Path(f"/proc/{recording.process.pid}/maps").read_text()
     job.proceed()
     recording.stop()
-    assert rows(recording.folder, "kernel")["cutlass::Kernel<…>"]["gpu_ns"] == 5 * 300_000
-
-
-def test_the_check_for_real_gpus_fails_without_one():
-    command = [sys.executable, ROOT / "tests/gpu/check_gpu.py"]
-    environment = os.environ | {"JAX_PLATFORMS": "cpu"}
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert result.returncode == 1
-    assert "There is no GPU" in result.stderr
+    assert rows(recording.folder, "kernel")["kernel_0"]["gpu_ns"] == 20_000
 
 
 def test_a_job_without_cuda(lab):
@@ -204,7 +226,7 @@ def test_a_seccomp_filter_that_would_kill_the_job_is_not_tried(lab):
 
 
 def test_a_second_jitscope_is_told_that_the_helper_is_taken(lab):
-    job = lab.job("gpu.watched", env=standin())
+    job = lab.job("cuda_calls.watched", env=on_driver())
     first = lab.record("--gpu", "-p", job.pid)
     folder, _ = lab.record_part(job, "--gpu")
     first.stop()
@@ -215,7 +237,7 @@ def test_a_second_jitscope_is_told_that_the_helper_is_taken(lab):
 @pytest.mark.parametrize("framed", [False, True])
 def test_corrupt_shared_memory(lab, framed):
     """Either all is noise, or the messages have good sizes and noise inside."""
-    job = lab.job("gpu.watched", env=standin())
+    job = lab.job("cuda_calls.watched", env=on_driver())
     recording = lab.record("--gpu", "--exact", "-p", job.pid)
     noise = random.Random(1)
     words = [b"\0" * 8, b"\1" + b"\0" * 7, b"\xff" * 8]
@@ -233,5 +255,5 @@ def test_corrupt_shared_memory(lab, framed):
     job.proceed()
     recording.stop()
     assert ("were dropped" if framed else "shared memory is corrupt") in notices(recording.folder)
-    assert rows(recording.folder, "module")["jit_model"]["executions"] == 1
+    assert report(recording.folder, "thread")["quality"]["complete"]
     wait_until(lambda: not job.proceed()["subscribed"])

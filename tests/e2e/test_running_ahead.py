@@ -31,8 +31,8 @@ def test_diff_compares_the_work(lab):
     rows = json.loads(jitscope("diff", before, after, "--json").stdout)["rows"]
     [step] = [row for row in rows if row["kind"] == "step" and row["name"] == "step"]
     assert step["changed"]
-    assert step["before_ns"] == pytest.approx(short["median_ns"], rel=0.1)
-    assert step["after_ns"] == pytest.approx(long["median_ns"], rel=0.1)
+    assert step["before_ns"] == pytest.approx(short["mean_ns"], rel=0.1)
+    assert step["after_ns"] == pytest.approx(long["mean_ns"], rel=0.1)
 
 
 def test_steps_whose_launches_were_not_probed_share_their_wait(lab, needs_ops):
@@ -40,7 +40,7 @@ def test_steps_whose_launches_were_not_probed_share_their_wait(lab, needs_ops):
     steps = report(folder, "step")["rows"]
     ratio = statistics.median(step["wall_ns"] / truth[step["step"]] for step in steps)
     assert ratio == pytest.approx(1, rel=0.1)
-    module = rows(folder, "module")["jit__lambda"]
+    [module] = [row for name, row in rows(folder, "module").items() if "lambda" in name]
     assert module["count"] == module["executions"] == len(truth)
 
 

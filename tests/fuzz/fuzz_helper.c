@@ -20,7 +20,7 @@ static struct connection *open_channel(void)
 
     g_assert_true(ftruncate(fd, sizeof(struct helper_channel)) == 0);
     g_assert_true(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0);
-    return connection_open(fd, true, NULL);
+    return connection_open(fd, &(struct connection_request){.wants_gpu = true}, NULL);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "e2e"))
-from support.gpu import standin
+from support.gpu import RIG, on_driver, on_rig
 from support.processes import JOBS, ROOT, Job, Recording
 
 HOME = ROOT / "build/fuzz"
@@ -26,10 +26,11 @@ def capture_seeds():
         (["launches.counted", 3], []),
         (["inside.nested", 3], []),
         (["troubles.recompiling"], []),
-        (["gpu.steps", 3, "graph"], ["--gpu"]),
-        (["gpu.variety"], ["--gpu"]),
+        (["gpu.steps", 3], ["--gpu"]),
+        (["cuda_calls.variety"], ["--gpu"]),
     ):
-        job = Job([sys.executable, JOBS / "run.py", *words], standin())
+        python, env = (RIG, on_rig()) if "gpu.steps" in words else (sys.executable, on_driver())
+        job = Job([python, JOBS / "run.py", *words], env)
         job.read()
         with tempfile.TemporaryDirectory() as folder:
             recording = Recording(folder, ["-p", job.pid, "--exact", *options])

@@ -14,7 +14,7 @@ SPECS = [
     *(f"jax-cuda13-pjrt=={version}" for version in ("0.7.2", "0.9.2", "0.11.2", "0.12.1")),
 ]
 JOB = "import ctypes, sys, jax; ctypes.CDLL(sys.argv[1], 1); print(flush=True); sys.stdin.read()"
-NEEDED = {"GPU launches", "GPU ops", "GPU HLO"}
+NEEDED = {"GPU launches", "GPU ops", "GPU HLO", "GPU kernels"}
 
 
 def check(spec):

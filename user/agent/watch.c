@@ -285,7 +285,7 @@ static bool is_needed(const struct record *record)
                      record->type != RECORD_NOTICE
                : record->type == RECORD_IDENTITY || record->type == RECORD_COST ||
                      record->type == RECORD_GPU_LOSS || record->type == RECORD_LAUNCHES ||
-                     record->type == RECORD_READING;
+                     record->type == RECORD_READING || record->type == RECORD_RESERVATION;
 }
 
 static void write_record(struct record_output *output, const struct record *record)

@@ -229,6 +229,9 @@ void glossary_write(struct glossary *glossary, const struct record *record)
         out.span.detail = use_stack(glossary, out.span.detail);
     } else if (out.type == RECORD_GPU_CALL || out.type == RECORD_NVTX_RANGE) {
         out.call.frame = use_frame(glossary, out.call.frame);
+        out.call.origin = use_frame(glossary, out.call.origin);
+    } else if (out.type == RECORD_GPU_NODE) {
+        out.node.origin = use_frame(glossary, out.node.origin);
     } else if (out.type == RECORD_GPU_WORK) {
         out.work.frame = use_frame(glossary, out.work.frame);
     }

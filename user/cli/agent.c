@@ -18,6 +18,8 @@
 enum {
     OPTION_ALLOW = FIRST_OWN_OPTION,
     OPTION_GPU,
+    OPTION_KEEP_CUPTI,
+    OPTION_KEEP_GRAPHS,
     OPTION_HTTP,
     OPTION_LISTEN,
     OPTION_MAX_DISK,
@@ -77,6 +79,10 @@ static bool take_option(struct agent_options *options, int option, GError **erro
     switch (option) {
     case OPTION_ALLOW:
         return add_ranges(options->allowed, optarg, error);
+    case OPTION_KEEP_CUPTI:
+        return options->recorder.keeps_cupti = true;
+    case OPTION_KEEP_GRAPHS:
+        return options->recorder.keeps_graphs = true;
     case OPTION_GPU:
         return options->recorder.gpu = options->recorder.hlo = true;
     case OPTION_HTTP:
@@ -112,6 +118,8 @@ static bool parse(struct agent_options *options, int argc, char **argv, GError *
         TARGET_OPTIONS,
         {"allow", required_argument, NULL, OPTION_ALLOW},
         {"gpu", no_argument, NULL, OPTION_GPU},
+        {"keep-cupti", no_argument, NULL, OPTION_KEEP_CUPTI},
+        {"keep-graphs", no_argument, NULL, OPTION_KEEP_GRAPHS},
         {"http", required_argument, NULL, OPTION_HTTP},
         {"listen", required_argument, NULL, OPTION_LISTEN},
         {"max-disk", required_argument, NULL, OPTION_MAX_DISK},
@@ -165,7 +173,9 @@ const struct command_info agent_command = {
         "  --state DIR          for the flight recorder and its dumps (" DEFAULT_STATE ")\n"
         "  --max-disk SIZE      the most that these may take (512M)\n"
         "  --overhead PERCENT   slow each job by about this much (0.5%)\n"
-        "  --gpu                also record CUDA activity; this loads a helper into each job\n\n"
+        "  --gpu                also record CUDA activity; this loads a helper into each job\n"
+        "  --keep-graphs        with --gpu: do not have XLA build its CUDA graphs again\n"
+        "  --keep-cupti         with --gpu: do not finalize CUPTI afterwards\n\n"
         "TARGET narrows where it looks:\n" TARGET_HELP "\n"
         "Examples:\n"
         "  sudo jitscope agent\n"

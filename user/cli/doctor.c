@@ -109,6 +109,13 @@ static void check_probes(struct checkup *checkup, const struct inspection *inspe
         add(checkup, can_fetch ? FINE : LIMITED, "GPU HLO",
             can_fetch ? "--gpu can fetch the plugin's modules"
                       : "the plugin lacks a function that --gpu needs for scopes and lines");
+
+        struct helper_plugin found =
+            cuda_plugin_describe_for_helper(inspection->plugin, inspection->plugin_bias);
+        bool can_name = found.enable_annotations && found.get_annotation && found.evict_graphs;
+        add(checkup, can_name ? FINE : LIMITED, "GPU kernels",
+            can_name ? "--gpu can have the plugin name each kernel's op"
+                     : "the plugin lacks a function that --gpu needs to give every kernel its op");
     }
     for (size_t i = 0; i < inspection->notices->len; i++)
         add(checkup, LIMITED, "runtime", "%s", (const char *)inspection->notices->pdata[i]);

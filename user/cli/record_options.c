@@ -10,6 +10,8 @@
 enum {
     OPTION_EXACT = FIRST_OWN_OPTION,
     OPTION_GPU,
+    OPTION_KEEP_CUPTI,
+    OPTION_KEEP_GRAPHS,
     OPTION_HELPER_ONLY,
     OPTION_HLO,
     OPTION_NO_EXPORT,
@@ -50,6 +52,10 @@ static bool take_option(struct record_options *options, int option, GError **err
         return add_probe(options->recorder.native_probes, optarg, error);
     case OPTION_EXACT:
         return options->recorder.governor.exact = true;
+    case OPTION_KEEP_CUPTI:
+        return options->recorder.keeps_cupti = true;
+    case OPTION_KEEP_GRAPHS:
+        return options->recorder.keeps_graphs = true;
     case OPTION_GPU:
         return options->recorder.gpu = options->recorder.hlo = true;
     case OPTION_HELPER_ONLY:
@@ -74,6 +80,8 @@ bool record_options_parse(struct record_options *options, int argc, char **argv,
                                           {"output", required_argument, NULL, 'o'},
                                           {"probe", required_argument, NULL, OPTION_PROBE},
                                           {"gpu", no_argument, NULL, OPTION_GPU},
+                                          {"keep-cupti", no_argument, NULL, OPTION_KEEP_CUPTI},
+                                          {"keep-graphs", no_argument, NULL, OPTION_KEEP_GRAPHS},
                                           {"helper-only", no_argument, NULL, OPTION_HELPER_ONLY},
                                           {"hlo", no_argument, NULL, OPTION_HLO},
                                           {"exact", no_argument, NULL, OPTION_EXACT},
@@ -104,6 +112,9 @@ bool record_options_parse(struct record_options *options, int argc, char **argv,
         (!options->recorder.gpu || !options->recorder.selection.pids->len ||
          options->recorder.native_probes->len))
         return fail(error, "--helper-only needs --gpu and -p, and cannot --probe");
+
+    if ((options->recorder.keeps_cupti || options->recorder.keeps_graphs) && !options->recorder.gpu)
+        return fail(error, "--keep-cupti and --keep-graphs need --gpu");
 
     int targets = target_options_count(&options->recorder) + !!options->command;
     if (targets > 1)

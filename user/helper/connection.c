@@ -16,7 +16,20 @@ static void ring_bell(struct helper_channel *channel)
     syscall(SYS_futex, &channel->bell, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
-struct connection *connection_open(int fd, bool wants_gpu, GError **error)
+/* The helper takes a copy of XLA to be there once it sees the manager. */
+static void describe_xla(struct helper_channel *channel, const struct connection_request *request)
+{
+    channel->plugin = request->plugin;
+    for (size_t i = 0; i < HELPER_XLA_COUNT; i++) {
+        struct helper_xla *shared = &channel->xla[i];
+
+        memcpy(&shared->start_tracing, &request->xla[i].start_tracing,
+               sizeof(*shared) - sizeof(shared->manager));
+        __atomic_store_n(&shared->manager, request->xla[i].manager, __ATOMIC_RELEASE);
+    }
+}
+
+struct connection *connection_open(int fd, const struct connection_request *request, GError **error)
 {
     auto_close int owned = fd;
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
@@ -43,9 +56,10 @@ struct connection *connection_open(int fd, bool wants_gpu, GError **error)
 
     struct connection *connection = g_new(struct connection, 1);
     *connection = (struct connection){g_steal_fd(&owned), channel, .session = g_random_int() | 1};
-    memset(channel->xla, 0, sizeof(channel->xla));
+    describe_xla(channel, request);
     channel->hlo_request = channel->hlo_answered;
-    channel->wants_gpu = wants_gpu;
+    channel->wants_gpu = request->wants_gpu;
+    channel->keeps_cupti = request->keeps_cupti;
     channel->stopping = false;
     channel->session = connection->session;
     ring_bell(channel);
@@ -63,17 +77,9 @@ void connection_close(struct connection *connection)
     g_free(connection);
 }
 
-/* The helper takes a copy of XLA to be there once it sees the manager. */
-void connection_ask_for_hlo(struct connection *connection,
-                            const struct helper_xla xla[HELPER_XLA_COUNT])
+void connection_ask_for_hlo(struct connection *connection, const struct connection_request *request)
 {
-    for (size_t i = 0; i < HELPER_XLA_COUNT; i++) {
-        struct helper_xla *shared = &connection->channel->xla[i];
-
-        memcpy(&shared->start_tracing, &xla[i].start_tracing,
-               sizeof(*shared) - sizeof(shared->manager));
-        __atomic_store_n(&shared->manager, xla[i].manager, __ATOMIC_RELEASE);
-    }
+    describe_xla(connection->channel, request);
     connection->channel->hlo_request++;
     ring_bell(connection->channel);
 }

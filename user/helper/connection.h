@@ -6,6 +6,13 @@
 #include "base/error.h"
 #include "helper_protocol.h"
 
+struct connection_request {
+    bool wants_gpu;
+    bool keeps_cupti;
+    struct helper_xla xla[HELPER_XLA_COUNT];
+    struct helper_plugin plugin;
+};
+
 struct connection {
     int fd;
     struct helper_channel *channel; /* the job can change any of it at any time */
@@ -15,11 +22,12 @@ struct connection {
 };
 
 /* Takes over `fd`, and asks for a session. Fails with no error if the helper is not ready yet. */
-struct connection *connection_open(int fd, bool wants_gpu, GError **error);
+struct connection *connection_open(int fd, const struct connection_request *request,
+                                   GError **error);
 void connection_close(struct connection *connection);
 
 void connection_ask_for_hlo(struct connection *connection,
-                            const struct helper_xla xla[HELPER_XLA_COUNT]);
+                            const struct connection_request *request);
 void connection_ask_to_stop(struct connection *connection);
 bool connection_has_begun(struct connection *connection);
 bool connection_has_ended(const struct connection *connection);

@@ -35,9 +35,16 @@ static void write_counted(const struct counting *counting, const struct counted 
 static bool take_reading(struct counting *counting, bool is_last)
 {
     uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    const GArray *found =
-        launch_counters_read(counting->counters, &counting->view, &counting->facts->python,
-                             counting->read_at = clock_now());
+    const struct runtime_facts *facts = counting->facts;
+
+    if (facts->plugin)
+        launch_counters_add_plugin(counting->counters,
+                                   &(struct xla_view){&counting->memory.memory,
+                                                      facts->plugin->symbols, facts->plugin_bias},
+                                   facts->plugin->layout.executable_module);
+
+    const GArray *found = launch_counters_read(counting->counters, &counting->view, &facts->python,
+                                               counting->read_at = clock_now());
 
     for (size_t i = 0; found && i < found->len; i++)
         write_counted(counting, &g_array_index(found, struct counted, i));

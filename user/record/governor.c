@@ -204,8 +204,8 @@ static void update_ops(struct account *account, const struct governor *governor,
 static void share_out(struct throttle *throttle, struct governor *governor,
                       const struct throttle_reading *reading)
 {
-    static const size_t first[] = {GROUP_ANNOTATION, GROUP_LAUNCH, GROUP_GPU_LAUNCH, GROUP_NVTX,
-                                   GROUP_GPU_OP,     GROUP_TASK,   GROUP_DRIVER,     GROUP_CATCH};
+    static const size_t first[] = {GROUP_ANNOTATION, GROUP_LAUNCH, GROUP_NVTX, GROUP_GPU_OP,
+                                   GROUP_TASK,       GROUP_DRIVER, GROUP_CATCH};
     double budget = governor->budget;
     double full_sampling =
         governor->sample_ns * (governor->options.hertz ? governor->hertz : DEFAULT_HERTZ) / 1e9;
@@ -222,10 +222,14 @@ static void share_out(struct throttle *throttle, struct governor *governor,
 
         if (!(reading->groups >> group & 1))
             continue;
-        settle(account, cost_of(governor, reading, group), (double)reading->elapsed_ns, allowance,
-               savings_ns(governor));
+        settle(account,
+               cost_of(governor, reading, group) +
+                   (group == GROUP_LAUNCH ? cost_of(governor, reading, GROUP_GPU_LAUNCH) : 0),
+               (double)reading->elapsed_ns, allowance, savings_ns(governor));
         left -= MIN(account->demand, allowance);
     }
+    /* A step needs both its launches and their work. */
+    throttle->accounts[GROUP_GPU_LAUNCH].paused = throttle->accounts[GROUP_LAUNCH].paused;
 
     struct account *ops = &throttle->accounts[GROUP_OP];
     update_ops(ops, governor, reading, left + reserved - full_sampling);

@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "helper/connection.h"
 #include "helper/injector.h"
 #include "runtime/cuda.h"
@@ -72,14 +74,48 @@ static bool was_asked_for(const struct helpers *helpers, pid_t pid)
     return false;
 }
 
+static struct connection_request make_request(const struct helpers *helpers,
+                                              const struct runtime_facts *facts)
+{
+    struct connection_request request = {
+        helpers->options.gpu,
+        helpers->options.keeps_cupti,
+        {[HELPER_CPU_XLA] = xla_describe_for_helper(facts->jaxlib, facts->jaxlib_bias),
+         [HELPER_GPU_XLA] = xla_describe_for_helper(facts->plugin, facts->plugin_bias)},
+        cuda_plugin_describe_for_helper(facts->plugin, facts->plugin_bias)};
+
+    if (helpers->options.keeps_graphs)
+        request.plugin.evict_graphs = 0;
+    return request;
+}
+
+/* A child that is about to exec, as for ptxas, still has its parent's descriptors. A command's
+ * parent is jitscope, which has just opened this one. */
+static bool is_inherited(pid_t pid, int fd)
+{
+    struct process_status status;
+    struct stat own;
+    struct stat parents;
+    auto_close int other = process_read_status(pid, &status) && status.parent != getpid()
+                               ? process_open_memfd(status.parent, HELPER_CHANNEL_NAME, O_RDONLY)
+                               : -1;
+
+    return other >= 0 && fstat(fd, &own) == 0 && fstat(other, &parents) == 0 &&
+           own.st_ino == parents.st_ino;
+}
+
 /* Returns whether the process has a helper, ready or not. */
-static bool look_for_helper(struct helpers *helpers, struct link *link)
+static bool look_for_helper(struct helpers *helpers, struct link *link,
+                            const struct runtime_facts *facts)
 {
     int fd = process_open_memfd(link->target.pid, HELPER_CHANNEL_NAME, O_RDWR);
+    struct connection_request request = make_request(helpers, facts);
     g_autoptr(GError) error = NULL;
 
     link->searched_at = clock_now();
-    if (fd >= 0 && (link->connection = connection_open(fd, helpers->options.gpu, &error)))
+    if (fd >= 0 && (is_inherited(link->target.pid, fd) || process_has_exited(link->target.pid)))
+        close(fd);
+    else if (fd >= 0 && (link->connection = connection_open(fd, &request, &error)))
         enter(link, CONNECTED);
     else if (error)
         give_up(helpers, link, error->message);
@@ -96,18 +132,20 @@ static void wait_for_need(struct helpers *helpers, struct link *link,
 
     if (!is_wanted && (!facts->has_cuda || clock_now() < link->searched_at + SEARCH_INTERVAL))
         return;
-    if (look_for_helper(helpers, link) || !is_wanted)
+    if (look_for_helper(helpers, link, facts) || !is_wanted)
         return;
     if (inject_helper(link->target.pid, &error))
         enter(link, LOADING);
     else
-        give_up(helpers, link, error->message);
+        give_up(helpers, link,
+                process_has_exited(link->target.pid) ? "it exited first" : error->message);
 }
 
-static void await_loading(struct helpers *helpers, struct link *link)
+static void await_loading(struct helpers *helpers, struct link *link,
+                          const struct runtime_facts *facts)
 {
     g_autofree char *refusal =
-        look_for_helper(helpers, link) ? NULL : inject_read_refusal(link->target.pid);
+        look_for_helper(helpers, link, facts) ? NULL : inject_read_refusal(link->target.pid);
     g_autofree char *cause =
         refusal ? g_strconcat("its loader refused the helper: ", refusal, NULL) : NULL;
 
@@ -135,12 +173,11 @@ static void report_status(struct helpers *helpers, struct link *link, struct cen
     helpers->cuda_seen = true;
     census->cupti_is_on = status == HELPER_TRACING;
     if (status == HELPER_TRACING)
-        drain_notice(helpers->drain,
-                     "CUPTI's own cost is outside --overhead. It stays with a job that %s when the "
-                     "recording ends",
-                     channel->cupti_version < CUPTI_FIRST_TO_FINALIZE
-                         ? "has a CUDA before 12.6, even"
-                         : "is idle");
+        drain_notice(helpers->drain, "CUPTI's own cost is outside --overhead. It stays %s",
+                     helpers->options.keeps_cupti ? "with the job, as --keep-cupti asks"
+                     : channel->cupti_version < CUPTI_FIRST_TO_FINALIZE
+                         ? "with a job that has a CUDA before 12.6"
+                         : "with a job that is idle for 30 s after the recording");
     else if (status == HELPER_NO_CUPTI)
         cause = g_strdup("no CUPTI was found (jax[cuda12] and jax[cuda13] install it)");
     else if (status == HELPER_UNKNOWN_CUPTI)
@@ -181,23 +218,22 @@ static void pass_on(struct helpers *helpers, struct link *link, bool is_last)
     link->dropped = dropped;
 }
 
-static void ask_for_modules(struct link *link, const struct runtime_facts *facts)
+static void ask_for_modules(const struct helpers *helpers, struct link *link,
+                            const struct runtime_facts *facts)
 {
-    const struct helper_xla xla[] = {
-        [HELPER_CPU_XLA] = xla_describe_for_helper(facts->jaxlib, facts->jaxlib_bias),
-        [HELPER_GPU_XLA] = xla_describe_for_helper(facts->plugin, facts->plugin_bias)};
-    unsigned modules = facts->census->modules + 1;
+    struct connection_request request = make_request(helpers, facts);
+    unsigned modules = facts->census->modules + 1 + (facts->plugin != NULL);
 
     /* The helper makes a last fetch unasked, and would not answer after it. */
     if (modules != link->modules_asked_for && !link->connection->channel->stopping &&
         !connection_has_ended(link->connection))
-        connection_ask_for_hlo(link->connection, xla);
+        connection_ask_for_hlo(link->connection, &request);
     link->modules_asked_for = modules;
 }
 
 static void serve(struct helpers *helpers, struct link *link, const struct runtime_facts *facts)
 {
-    ask_for_modules(link, facts);
+    ask_for_modules(helpers, link, facts);
     if (connection_has_begun(link->connection))
         report_status(helpers, link, facts->census);
     else if (clock_now() > link->phase_since + START_PATIENCE)
@@ -232,6 +268,12 @@ static void close_link(struct helpers *helpers, struct link *link,
         give_up(helpers, link, "it or the recording ended while the helper was being loaded");
     if (link->phase == CONNECTED && connection_has_begun(link->connection))
         report_status(helpers, link, facts->census);
+    if (link->phase == CONNECTED && link->status == HELPER_TRACING &&
+        link->connection->channel->graphs == HELPER_GRAPHS_HAVE_COLLECTIVES)
+        drain_notice(helpers->drain,
+                     "process %d's CUDA graphs were not built again, because its XLA_FLAGS put "
+                     "collectives into them",
+                     link->target.pid);
     if (link->phase == CONNECTED)
         pass_on(helpers, link, true);
     if (link->phase == CONNECTED &&
@@ -255,7 +297,7 @@ static bool advance(struct helpers *helpers, struct link *link, uint64_t stop_by
     if (link->phase == WAITING && !done && !stop_by)
         wait_for_need(helpers, link, &facts);
     else if (link->phase == LOADING)
-        await_loading(helpers, link);
+        await_loading(helpers, link, &facts);
     if (link->phase == CONNECTED && !done)
         serve(helpers, link, &facts);
     if (link->phase == OVER)

@@ -6,7 +6,9 @@
 
 struct helper_options {
     bool hlo;
-    bool gpu;           /* needs `hlo` too */
+    bool gpu; /* needs `hlo` too */
+    bool keeps_graphs;
+    bool keeps_cupti;
     const GArray *pids; /* get the helper at once; any other process when it first launches */
 };
 

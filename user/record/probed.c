@@ -131,10 +131,12 @@ void probed_govern(struct probed *probed, const struct census *census)
     if (!reading.groups)
         return;
     throttle_update(&probed->throttle, probed->probing->governor, &reading);
-    for (unsigned i = 0; i < GROUP_COUNT; i++) {
-        bool paused = probed->throttle.accounts[i].paused;
 
-        if (probed->groups[i] && paused == probed_is_on(probed, i))
-            (paused ? pause_group : resume_group)(probed, i);
-    }
+    /* Launches go off first and on last, so that each one that is seen has its execution. */
+    for (unsigned i = 0; i < GROUP_COUNT; i++)
+        if (probed_is_on(probed, i) && probed->throttle.accounts[i].paused)
+            pause_group(probed, i);
+    for (unsigned i = GROUP_COUNT; i-- > 0;)
+        if (probed->groups[i] && !probed_is_on(probed, i) && !probed->throttle.accounts[i].paused)
+            resume_group(probed, i);
 }

@@ -93,6 +93,8 @@ struct recorder *recorder_new(const struct recorder_options *options, GError **e
         privileges_keep(~CAPABILITY(CAP_SYS_ADMIN));
     recorder->options = *options;
     recorder->inspector = inspector_new(options->native_probes);
+    if (options->gpu)
+        inspector_expect_cupti(recorder->inspector);
     recorder->scout = scout_new(&recorder->options.selection, error);
     if (!recorder->scout)
         return NULL;
@@ -279,7 +281,8 @@ static size_t count_alive(const GArray *pids)
 bool recorder_start(struct recorder *recorder, struct record_output *output, GError **error)
 {
     const struct recorder_options *options = &recorder->options;
-    struct helper_options helper_options = {options->hlo, options->gpu,
+    struct helper_options helper_options = {options->hlo, options->gpu, options->keeps_graphs,
+                                            options->keeps_cupti,
                                             options->command_held ? NULL : options->selection.pids};
 
     if (!begin_output(recorder, output, error))
@@ -287,7 +290,7 @@ bool recorder_start(struct recorder *recorder, struct record_output *output, GEr
     recorder->probing.helpers = helpers_new(&helper_options, recorder->drain);
     if (options->helper_only) {
         drain_notice(recorder->drain, "--helper-only records no launches, samples or scheduling, "
-                                      "so GPU work has no module, op or scope");
+                                      "so there are no steps, and idle time has no cause");
         for (size_t i = 0; i < options->selection.pids->len; i++)
             offer_without_bpf(recorder, g_array_index(options->selection.pids, pid_t, i));
         return true;

@@ -17,6 +17,8 @@ struct recorder_options {
     bool stacks_only; /* probe nothing but what naming ops takes */
     bool hlo;
     bool gpu;
+    bool keeps_graphs;
+    bool keeps_cupti;
     bool helper_only; /* no BPF: the targets, without their children, have only what the helper sees
                        */
 };

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "helper_protocol.h"
+#include "runtime/cuda.h"
 #include "symbols/demangle.h"
 #include "target/process.h"
 
@@ -21,9 +22,10 @@ struct helper_reader {
     uint64_t now;
     GHashTable *names; /* by hash */
     size_t name_bytes;
-    GHashTable *frames; /* by struct helper_shape */
-    GHashTable *ranges; /* an id to the struct helper_marker that began it */
-    GHashTable *tids;   /* the job's own to ours; NULL if they are the same */
+    GHashTable *frames;  /* by struct helper_shape */
+    GHashTable *origins; /* frames too, by the hash of an annotation */
+    GHashTable *ranges;  /* an id to the struct helper_marker that began it */
+    GHashTable *tids;    /* the job's own to ours; NULL if they are the same */
     uint64_t tids_listed_at;
     uint64_t hlo_bytes;
     uint64_t unusable;
@@ -53,6 +55,7 @@ struct helper_reader *helper_reader_new(struct definitions *definitions, pid_t p
         .clock_offset = process_clock_offset(pid),
         .names = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .frames = g_hash_table_new_full(hash_shape, shapes_equal, g_free, NULL),
+        .origins = g_hash_table_new(NULL, NULL),
         .ranges = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .tids = process_read_status(pid, &status) && status.inner_pid != pid
                     ? g_hash_table_new(NULL, NULL)
@@ -65,6 +68,7 @@ void helper_reader_free(struct helper_reader *reader)
 {
     g_hash_table_unref(reader->names);
     g_hash_table_unref(reader->frames);
+    g_hash_table_unref(reader->origins);
     g_hash_table_unref(reader->ranges);
     g_clear_pointer(&reader->tids, g_hash_table_unref);
     g_free(reader);
@@ -92,7 +96,7 @@ static uint64_t outer_tid(struct helper_reader *reader, uint32_t tid)
     return found ? found : (uint64_t)reader->pid;
 }
 
-/* A forced flush gives work that has not ended, with no times. */
+/* In long runs CUPTI gives some records times that cannot be. */
 static void put_timed(struct helper_reader *reader, struct record record, uint64_t begin,
                       uint64_t end)
 {
@@ -157,6 +161,28 @@ static uint32_t frame_of(struct helper_reader *reader, const struct helper_shape
     return id;
 }
 
+/* There are no more of these than names, which have a limit. */
+static uint32_t origin_of(struct helper_reader *reader, uint64_t annotation)
+{
+    void *key = GSIZE_TO_POINTER(annotation);
+    uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(reader->origins, key));
+    const char *text = id ? NULL : g_hash_table_lookup(reader->names, key);
+
+    if (!text)
+        return id;
+
+    struct cuda_origin origin = cuda_parse_annotation(text);
+    id = define_frame(reader->definitions, FRAME_GPU, origin.op, origin.module, origin.program);
+    g_hash_table_insert(reader->origins, key, GUINT_TO_POINTER(id));
+    g_free(origin.module);
+    g_free(origin.op);
+    return id;
+}
+
+/* An older helper's messages end before these. */
+#define ANNOTATION_OF(message)                                                                     \
+    ((message)->header.size >= sizeof(*(message)) ? (message)->annotation : 0)
+
 static void take_name(struct helper_reader *reader, const void *message)
 {
     const struct helper_name *name = message;
@@ -199,7 +225,8 @@ static void take_call(struct helper_reader *reader, const void *message)
                               .call = {(uint64_t)reader->pid, outer_tid(reader, call->tid),
                                        call->end - call->begin,
                                        frame_of(reader, &(struct helper_shape){.name = call->name}),
-                                       call->correlation, call->device}},
+                                       call->correlation, call->device,
+                                       origin_of(reader, ANNOTATION_OF(call))}},
               call->begin, call->end);
 }
 
@@ -221,9 +248,10 @@ static void take_node(struct helper_reader *reader, const void *message)
     const struct helper_node *node = message;
 
     put_timed(reader,
-              (struct record){RECORD_GPU_NODE, .node = {(uint64_t)reader->pid,
-                                                        outer_tid(reader, (uint32_t)node->tid),
-                                                        node->node, node->original}},
+              (struct record){RECORD_GPU_NODE,
+                              .node = {(uint64_t)reader->pid,
+                                       outer_tid(reader, (uint32_t)node->tid), node->node,
+                                       node->original, origin_of(reader, ANNOTATION_OF(node))}},
               node->time, node->time);
 }
 
@@ -286,9 +314,9 @@ void helper_reader_take(struct helper_reader *reader, const uint8_t *messages, s
         [HELPER_PADDING] = {skip, 0},
         [HELPER_NAME] = {take_name, sizeof(struct helper_name)},
         [HELPER_DEVICE] = {take_device, sizeof(struct helper_device)},
-        [HELPER_CALL] = {take_call, sizeof(struct helper_call)},
+        [HELPER_CALL] = {take_call, offsetof(struct helper_call, annotation)},
         [HELPER_WORK] = {take_work, sizeof(struct helper_work)},
-        [HELPER_NODE] = {take_node, sizeof(struct helper_node)},
+        [HELPER_NODE] = {take_node, offsetof(struct helper_node, annotation)},
         [HELPER_MARKER] = {take_marker, sizeof(struct helper_marker)},
         [HELPER_HLO] = {take_hlo, sizeof(struct helper_hlo)},
     };

@@ -70,26 +70,6 @@ static GArray *list_parts(const GPtrArray *members)
     return parts;
 }
 
-static bool has_own_scope(const struct hlo_instruction *instruction, const GPtrArray *members)
-{
-    for (size_t i = 0; i < members->len; i++)
-        if (hlo_has_scope(members->pdata[i]))
-            return true;
-    return hlo_has_scope(instruction);
-}
-
-static char *list_operand_shapes(const struct hlo_instruction *instruction)
-{
-    GString *text = g_string_new(NULL);
-
-    for (size_t i = 0; i < instruction->operand_count; i++) {
-        if (text->len > RECORD_MAX_STRING_SIZE / 2)
-            return g_string_free(g_string_append(text, ";…"), false);
-        g_string_append_printf(text, "%s%s", i ? ";" : "", instruction->operands[i]->shape.text);
-    }
-    return g_string_free(text, false);
-}
-
 static void write_parts(struct subject *subject, const GArray *parts,
                         const struct hlo_module *module)
 {
@@ -128,11 +108,11 @@ uint32_t op_records_write(struct subject *subject, const struct thunk *thunk, ui
 
     g_autoptr(GPtrArray) members =
         thunk->is_control_flow ? g_ptr_array_new() : hlo_list_members(module, instruction);
-    g_autofree char *operands = list_operand_shapes(instruction);
+    g_autofree char *operands = hlo_list_operand_shapes(instruction, RECORD_MAX_STRING_SIZE / 2);
     struct hlo_origin origin = hlo_inherited_origin(instruction);
 
     op.op.is_inherited =
-        (instruction->donor || *module->root_scope) && !has_own_scope(instruction, members);
+        (instruction->donor || *module->root_scope) && !hlo_has_own_scope(instruction, members);
     op.op.runs_once = !instruction->caller;
     op.op.bytes = thunk->is_control_flow
                       ? 0

@@ -203,6 +203,13 @@ static void take_probe(struct resolver *resolver, const struct probe_event *even
     case ACTION_JIT_CHANGE:
         subject_jit_changed(subject, event->key);
         return;
+    case ACTION_RESERVE:
+    case ACTION_RELEASE:
+        definitions_write(resolver->context.definitions,
+                          &(struct record){RECORD_RESERVATION, event->header.time,
+                                           .reservation = {event->header.pid, event->header.tid,
+                                                           event->key, event->module}});
+        return;
     case ACTION_COMPILE:
         compiles_take(subject, (const struct compile_event *)event);
         return;

@@ -171,7 +171,8 @@ static bool walk(struct executable_finder *finder, const struct xla_view *view, 
             (next && !is_linked(view, node, finder->next)))
             return false;
 
-        struct executable executable = {node, find_launch_id(view, node),
+        struct executable executable = {node, memory_word(view->memory, node + NODE_EXECUTABLE),
+                                        find_launch_id(view, node),
                                         find_compiled(finder, view, node)};
         if (executable.compiled)
             executable.module = memory_word(view->memory, executable.compiled + module_offset);

@@ -23,9 +23,11 @@ static const struct {
     {"_ZN3xla4ifrt20PjRtLoadedExecutable7ExecuteE*", MEANS_LAUNCH},
     {"_Z*26CpuPjRtRawLoadedExecutable7ExecuteE*", MEANS_LAUNCH},
     {"_Z*CpuExecutable13ExecuteHelperE*", MEANS_LAUNCH},
+    {"_ZN3xla3gpu13GpuExecutable*Execute*", MEANS_LAUNCH},
 
     {"_ZN3???8PyClient*Compile*IfrtProgram*", MEANS_COMPILER},
     {"_Z*3xla3cpu11CpuCompiler*", MEANS_COMPILER},
+    {"_Z*3xla3gpu*Compiler*", MEANS_COMPILER},
     {"_Z*3xla4ifrt12PjRtCompiler*", MEANS_COMPILER},
     {"_ZN3xla3cpu10IrCompiler*", MEANS_COMPILER},
     {"_ZN3xla15HloPassPipeline*", MEANS_COMPILER},

@@ -182,7 +182,7 @@ static bool is_shared_by_callers(const struct hlo_module *module)
     return true;
 }
 
-static struct hlo_module *hlo_module_new(const char *name)
+struct hlo_module *hlo_module_new(const char *name)
 {
     struct hlo_module *module = g_new0(struct hlo_module, 1);
 
@@ -194,6 +194,14 @@ static struct hlo_module *hlo_module_new(const char *name)
     module->strings = g_string_chunk_new(4096);
     module->frames = g_ptr_array_new_with_free_func(g_free);
     return module;
+}
+
+void hlo_module_finish(struct hlo_module *module)
+{
+    module->root_scope = find_root_scope(module);
+    module->is_shared_by_callers = is_shared_by_callers(module);
+    find_callers(module);
+    hlo_inherit(module);
 }
 
 struct hlo_module *hlo_module_read(const struct xla_view *view, uint64_t address,
@@ -224,11 +232,8 @@ struct hlo_module *hlo_module_read(const struct xla_view *view, uint64_t address
         fail(error, "an instruction failed its checks, or there are over %zu", max_instructions);
         return NULL;
     }
-    module->root_scope = find_root_scope(module);
     module->has_shapes = reading.layout.shape;
-    module->is_shared_by_callers = is_shared_by_callers(module);
-    find_callers(module);
-    hlo_inherit(module);
+    hlo_module_finish(module);
     return g_steal_pointer(&module);
 }
 
@@ -273,6 +278,26 @@ GPtrArray *hlo_list_members(const struct hlo_module *module,
         }
     }
     return members;
+}
+
+bool hlo_has_own_scope(const struct hlo_instruction *instruction, const GPtrArray *members)
+{
+    for (size_t i = 0; i < members->len; i++)
+        if (hlo_has_scope(members->pdata[i]))
+            return true;
+    return hlo_has_scope(instruction);
+}
+
+char *hlo_list_operand_shapes(const struct hlo_instruction *instruction, size_t limit)
+{
+    GString *text = g_string_new(NULL);
+
+    for (size_t i = 0; i < instruction->operand_count; i++) {
+        if (text->len > limit)
+            return g_string_free(g_string_append(text, ";…"), false);
+        g_string_append_printf(text, "%s%s", i ? ";" : "", instruction->operands[i]->shape.text);
+    }
+    return g_string_free(text, false);
 }
 
 bool hlo_may_be_idle(const char *module)

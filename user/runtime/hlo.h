@@ -37,6 +37,10 @@ struct hlo_module *hlo_module_read(const struct xla_view *view, uint64_t address
                                    size_t max_instructions, GError **error);
 void hlo_module_free(struct hlo_module *module);
 
+/* For a module that comes another way: fill in its instructions between these two. */
+struct hlo_module *hlo_module_new(const char *name);
+void hlo_module_finish(struct hlo_module *module);
+
 typedef struct hlo_module HloModule;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(HloModule, hlo_module_free)
 
@@ -46,6 +50,12 @@ bool hlo_is_named_for(const struct hlo_instruction *instruction, const char *opc
 /* The instructions that do work inside a fusion or a call, at any depth. */
 GPtrArray *hlo_list_members(const struct hlo_module *module,
                             const struct hlo_instruction *instruction);
+
+/* Whether it, or one of its members, has a scope that is not inherited. */
+bool hlo_has_own_scope(const struct hlo_instruction *instruction, const GPtrArray *members);
+
+/* Split by ';', and cut once they are longer than `limit`. Free with g_free(). */
+char *hlo_list_operand_shapes(const struct hlo_instruction *instruction, size_t limit);
 
 /* Whether JAX compiles a module of this name by itself, and it may have nothing to do. */
 bool hlo_may_be_idle(const char *module);

@@ -25,6 +25,7 @@ struct library {
 struct inspector {
     const GPtrArray *native_probes;
     GHashTable *libraries;
+    bool expects_cupti;
 };
 
 struct visit {
@@ -51,11 +52,16 @@ static void free_library(void *data)
 
 struct inspector *inspector_new(const GPtrArray *native_probes)
 {
-    struct inspector *inspector = g_new(struct inspector, 1);
+    struct inspector *inspector = g_new0(struct inspector, 1);
 
     inspector->native_probes = native_probes;
     inspector->libraries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_library);
     return inspector;
+}
+
+void inspector_expect_cupti(struct inspector *inspector)
+{
+    inspector->expects_cupti = true;
 }
 
 void inspector_free(struct inspector *inspector)
@@ -283,7 +289,7 @@ static void inspect_cuda_plugin(const struct visit *visit)
         !elf_file_bias(library->file, mapping->start, mapping->offset, &inspection->plugin_bias))
         return;
     if (!library->jaxlib)
-        library->jaxlib = cuda_plugin_new(library->file);
+        library->jaxlib = cuda_plugin_new(library->file, visit->inspector->expects_cupti);
     inspection->plugin = library->jaxlib;
     for (size_t i = 0; i < library->jaxlib->problems->len; i++)
         add_notice(visit, "the CUDA plugin: %s", (const char *)library->jaxlib->problems->pdata[i]);
@@ -309,7 +315,9 @@ static void inspect_gpu(const struct visit *visit)
     }
     inspect_cuda_plugin(visit);
     inspect_library(visit, maps_find(mappings, CUDA_DRIVER_FILE), GROUP_DRIVER, cuda_driver_plan);
-    inspect_library(visit, maps_find(mappings, NVTX_FILE), GROUP_NVTX, nvtx_plan);
+
+    const struct mapping *nvtx = maps_find(mappings, NVTX3_FILE);
+    inspect_library(visit, nvtx ? nvtx : maps_find(mappings, NVTX_FILE), GROUP_NVTX, nvtx_plan);
 }
 
 static struct inspection *inspect_once(struct inspector *inspector, pid_t pid, GError **error)

@@ -35,6 +35,9 @@ struct inspection {
 struct inspector *inspector_new(const GPtrArray *native_probes);
 void inspector_free(struct inspector *inspector);
 
+/* For --gpu; call it before the first inspection. */
+void inspector_expect_cupti(struct inspector *inspector);
+
 /* Forgets the files that nobody has held since the last call. */
 void inspector_sweep(struct inspector *inspector);
 

@@ -128,6 +128,16 @@ static const struct pattern {
 
     {JAXLIB_PLUGIN_LAUNCH, "_ZN4pjrt29PJRT_LoadedExecutable_ExecuteE", "*"},
     {JAXLIB_GPU_EXECUTE, "_ZN3xla3gpu13GpuExecutable13ExecuteThunksE", "*"},
+    {JAXLIB_GPU_EXECUTABLE_VTABLE, "_ZTVN3xla3gpu13GpuExecutableE", ""},
+    {JAXLIB_GPU_HOLDER_VTABLES, "_ZTVN3xla34PjRtStreamExecutorLoadedExecutableE", ""},
+    {JAXLIB_GPU_HOLDER_VTABLES, "_ZTVN3xla26CommonPjRtLoadedExecutableE", ""}, /* 0.11 and later */
+    {JAXLIB_GPU_HOLDER_VTABLES, "_ZTVN3xla24StreamExecutorExecutableE", ""},
+    {JAXLIB_RESERVATION_MOVE, "_ZN3xla9Semaphore17ScopedReservationC", "[12]EOS1_"},
+    {JAXLIB_RESERVATION_END, "_ZN3xla9Semaphore17ScopedReservationD", "[12]Ev"},
+    {JAXLIB_EVICT_GRAPHS, "_ZN3xla3gpu18CommandBufferThunk19EvictCommandBuffersEv", ""},
+    {JAXLIB_ANNOTATION_ENABLE, "_ZN3tsl8profiler15AnnotationStack6EnableEb", ""},
+    {JAXLIB_ANNOTATION_GET, "_ZN3tsl8profiler15AnnotationStack3GetB5cxx11Ev", ""},
+    {JAXLIB_ANNOTATION_GET, "_ZN3tsl8profiler15AnnotationStack3GetEv", ""},
     {JAXLIB_GPU_OP, "_ZN3xla3gpu19GetKernelAnnotationE", "*string_view*"},
     {JAXLIB_GPU_OP, "_ZN3xla3gpu24GetInstructionAnnotationE", "*string_view*"}, /* 0.12 */
     {JAXLIB_ANNOTATION_PUSH, "_ZN3tsl8profiler15AnnotationStack14PushAnnotationE", "*string_view*"},
@@ -160,6 +170,8 @@ static const char *const labels[JAXLIB_SYMBOL_COUNT] = {
     [JAXLIB_SCHEDULE_TASK] = "ThreadPoolTempl::ScheduleWithHint",
     [JAXLIB_PLUGIN_LAUNCH] = "PJRT_LoadedExecutable_Execute",
     [JAXLIB_GPU_EXECUTE] = "GpuExecutable::ExecuteThunks",
+    [JAXLIB_RESERVATION_MOVE] = "ScopedReservation's move constructor",
+    [JAXLIB_RESERVATION_END] = "~ScopedReservation",
     [JAXLIB_GPU_OP] = "GetKernelAnnotation",
     [JAXLIB_ANNOTATION_PUSH] = "AnnotationStack::PushAnnotation",
     [JAXLIB_ANNOTATION_POP] = "AnnotationStack::PopAnnotation",

@@ -2,6 +2,7 @@
 
 #include "runtime/cxx.h"
 #include "runtime/executables.h"
+#include "runtime/gpu_executables.h"
 #include "runtime/hlo_registry.h"
 
 #define MAX_NAMES 8
@@ -20,6 +21,9 @@ struct counter {
 struct launch_counters {
     struct executable_finder finder;
     uint32_t module_offset;
+    struct xla_view plugin; /* `symbols` is NULL if there is none */
+    struct gpu_executable_finder gpu_finder;
+    uint32_t gpu_module_offset;
     GHashTable *by_key;
     GArray *clients; /* as of the last listing, or NULL */
     uint64_t newest;
@@ -54,6 +58,13 @@ void launch_counters_free(struct launch_counters *counters)
     g_free(counters);
 }
 
+void launch_counters_add_plugin(struct launch_counters *counters, const struct xla_view *plugin,
+                                uint32_t module_offset)
+{
+    counters->plugin = *plugin;
+    counters->gpu_module_offset = module_offset;
+}
+
 /* NULL once there are too many. */
 static struct counter *add_counter(struct launch_counters *counters, uint64_t key, uint32_t value)
 {
@@ -73,14 +84,22 @@ static struct counter *get_counter(struct launch_counters *counters, uint64_t ke
     return counter ? counter : add_counter(counters, key, (uint32_t)key);
 }
 
-static void name_counter(struct counter *counter, const struct xla_view *view,
-                         const struct executable *executable, GHashTable *ids)
+static void name_counter(struct launch_counters *counters, struct counter *counter,
+                         const struct xla_view *view, const struct executable *executable,
+                         GHashTable *ids)
 {
+    const struct xla_view *plugin = &counters->plugin;
+    uint64_t on_gpu =
+        plugin->symbols && !executable->compiled && counter->modules->len < MAX_NAMES
+            ? gpu_executable_find(&counters->gpu_finder, view, plugin, executable->handle)
+            : 0;
+    uint64_t module = on_gpu ? memory_word(plugin->memory, on_gpu + counters->gpu_module_offset)
+                             : executable->module;
     char name[CXX_MAX_STRING + 1];
     void *id;
 
-    counter->is_elsewhere |= !executable->compiled;
-    if (!hlo_read_module_name(view, executable->module, name))
+    counter->is_elsewhere = !executable->compiled && !on_gpu && counter->modules->len == 0;
+    if (!hlo_read_module_name(on_gpu ? plugin : view, module, name))
         return;
 
     uint32_t program =
@@ -135,7 +154,7 @@ static bool name_shared_counters(struct launch_counters *counters, const struct 
         struct counter *counter = key ? get_counter(counters, key) : NULL;
 
         if (counter)
-            name_counter(counter, view, executable, ids);
+            name_counter(counters, counter, view, executable, ids);
     }
     return executables;
 }
@@ -228,7 +247,8 @@ static bool read_own(struct launch_counters *counters, const struct xla_view *vi
         if (is_new && !(counter = add_counter(counters, key, value)))
             continue;
         if (is_new)
-            name_counter(counter, view, executable, ids ? ids : (ids = hlo_registry_ids(view)));
+            name_counter(counters, counter, view, executable,
+                         ids ? ids : (ids = hlo_registry_ids(view)));
         counter->listed_in = counters->listings;
         report(counters, counter, value, is_new);
     }

@@ -14,6 +14,10 @@ struct launch_counters;
 struct launch_counters *launch_counters_new(uint32_t module_offset);
 void launch_counters_free(struct launch_counters *counters);
 
+/* From now on the CUDA plugin's executables are named too. `plugin` is copied. */
+void launch_counters_add_plugin(struct launch_counters *counters, const struct xla_view *plugin,
+                                uint32_t module_offset);
+
 /* The launches of one counter between two readings. */
 struct counted {
     uint32_t launches;

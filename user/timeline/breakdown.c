@@ -19,6 +19,7 @@ static void free_row(void *data)
     struct cost_row *row = data;
 
     g_clear_pointer(&row->ops, g_ptr_array_unref);
+    g_free(row->by_device);
     g_free(row->name);
     g_free(row);
 }
@@ -57,6 +58,14 @@ static void charge(const struct breakdown *breakdown, struct cost_row *row,
     row->cpu_ns += cost->cpu_ns;
     row->gpu_count += cost->gpu_count;
     row->gpu_ns += cost->gpu_ns;
+    row->gpu_runs += cost->gpu_runs;
+    row->copied_bytes += cost->copied_bytes;
+    if (cost->device && !row->by_device)
+        row->by_device = g_new0(struct device_times, 1);
+    if (cost->device)
+        row->by_device->ns[cost->device->number] += whole_number(part * (double)cost->gpu_ns);
+    count_add(&row->runs, &(struct count){cost->gpu_runs, cost->gpu_runs, cost->gpu_runs,
+                                          cost->gpu_runs, cost->gpu_runs > 0});
     row->apportioned_ns += part * (double)cost->cpu_ns;
     row->apportioned_gpu_ns += part * (double)cost->gpu_ns;
     row->shared_ns += shared ? cost->cpu_ns + cost->gpu_ns : 0;
@@ -123,7 +132,7 @@ static void split_by_op(struct breakdown *breakdown, const struct tally_cost *co
 
     const struct op_part *heaviest = &g_array_index(cost->op->parts, struct op_part, 0);
     if (line_of_part(heaviest, cost) != heaviest->source &&
-        (!row->source || cost->cpu_ns > row->cpu_ns))
+        (!row->source || cost->cpu_ns + cost->gpu_ns > row->cpu_ns + row->gpu_ns))
         row->source = cost->source;
     charge(breakdown, row, cost, 1, false);
     row->shared = cost->op->scopes->len > 1;
@@ -309,6 +318,9 @@ static void split(const struct timeline *timeline, const struct tally *tally, GP
         struct cost_row *row = rows->pdata[i];
 
         row->share = row->apportioned_ns / (double)MAX(timeline->quality.sampled_ns, 1);
+        row->gpu_share = row->apportioned_gpu_ns / (double)MAX(timeline->quality.gpu_ns, 1);
+        if (row->by_device)
+            row->by_device->is_one_of_several = timeline->gpus->len > 1;
         if (row->ops)
             g_ptr_array_sort(row->ops, compare_ops);
     }

@@ -29,6 +29,10 @@ struct cost_row {
     uint64_t op_ns;             /* the part of cpu_ns in ops */
     uint64_t gpu_count;
     uint64_t gpu_ns;
+    uint64_t gpu_runs;
+    uint64_t copied_bytes;
+    double gpu_share;               /* of all the GPUs' work, as apportioned */
+    struct device_times *by_device; /* as apportioned, or NULL */
     struct count runs;
     uint64_t wall_ns; /* of all those runs */
     bool shared;

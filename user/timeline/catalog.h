@@ -56,6 +56,7 @@ struct op {
     uint64_t bytes;             /* that one run reads and writes, or 0 */
     uint64_t program_id;        /* as in its record */
     bool is_control_flow;
+    bool is_collective;
     bool is_inherited; /* its scope and line are its neighbours' or its loop's */
     bool runs_once;    /* in each execution */
     const struct stack *root;

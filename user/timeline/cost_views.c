@@ -11,11 +11,17 @@
     "work; AT MOST has them whole.\nINHERITED is in ops that XLA left without a scope or line, "   \
     "and that took those of their loop, their neighbours or their caller."
 
+#define TIMES "?>GPU,?>OF GPU,?BY GPU,>CPU,>SHARE,"
 #define SHOWN_SHAPE 40
 
 static void add_cpu(struct table *table, const struct cost_row *row)
 {
     view_add_time(table, row->apportioned_gpu_ns, row->gpu_count, row->shared_ns);
+    if (row->gpu_count)
+        table_add(table, "%.1f%%", 100 * row->gpu_share);
+    else
+        table_add(table, "-");
+    device_times_add_cell(table, row->by_device);
     view_add_time(table, row->apportioned_ns, true, row->shared_ns);
     table_add(table, "%.1f%%", 100 * row->share);
 }
@@ -43,6 +49,11 @@ static void put_common(json_object *object, const struct cost_row *row, bool cou
     json_put_known(object, "wall_ns", row->wall_ns, row->wall_ns);
     json_put_known(object, "gpu_ns", row->gpu_ns, row->gpu_count);
     json_put_known(object, "gpu_count", row->gpu_count, row->gpu_count);
+    if (row->gpu_count)
+        json_put_ratio(object, "gpu_share", row->gpu_share);
+    else
+        json_put_null(object, "gpu_share");
+    device_times_put(object, row->by_device);
     json_put_count(object, "samples", row->samples);
     json_put_count(object, "inferred_samples", row->inferred);
     json_put_ratio(object, "share", row->share);
@@ -63,11 +74,28 @@ static void put_apportioned(json_object *object, const struct cost_row *row)
     json_put_count(object, "inherited_ns", whole_number(row->inherited_ns));
 }
 
-static double flops_per_second(const struct cost_row *row)
+/* Of all its runs: on a GPU, the time of their kernels. */
+static uint64_t running_ns(const struct cost_row *row)
 {
-    return row->op && row->wall_ns
-               ? row->op->flops * (double)row->runs.value * 1e9 / (double)row->wall_ns
-               : 0;
+    return row->gpu_runs ? row->gpu_ns : row->wall_ns;
+}
+
+static double per_second(const struct cost_row *row, double per_run)
+{
+    return running_ns(row) ? per_run * (double)row->runs.value * 1e9 / (double)running_ns(row) : 0;
+}
+
+static void add_rate(struct table *table, double rate)
+{
+    if (rate > 0)
+        table_add(table, "%.1f", rate / 1e9);
+    else
+        table_add(table, "-");
+}
+
+static void put_rate(json_object *object, const char *key, double rate)
+{
+    json_put_known(object, key, whole_number(rate), rate > 0);
 }
 
 /* An op with no line of its own has the one that launched it. */
@@ -96,12 +124,10 @@ static void add_op(const struct cost_row *row, struct table *table, bool in_full
     add_cpu(table, row);
     view_add_count(table, &row->runs);
     view_add_range(table, in_full ? &row->runs : &(struct count){0});
-    view_add_time(table, (double)row->wall_ns / (double)MAX(row->runs.value, 1), row->wall_ns,
+    view_add_time(table, (double)running_ns(row) / (double)MAX(row->runs.value, 1), running_ns(row),
                   row->scaled);
-    if (flops_per_second(row) > 0)
-        table_add(table, "%.1f", flops_per_second(row) / 1e9);
-    else
-        table_add(table, "-");
+    add_rate(table, op ? per_second(row, op->flops) : 0);
+    add_rate(table, op && in_full ? per_second(row, (double)op->bytes) : 0);
     table_add(table, "%s", bytes ? bytes : "-");
     table_add(table, "%s", row->name);
     add_shape(table, op ? op->shape : "");
@@ -148,8 +174,8 @@ static void add_op_fields(const void *data, json_object *object)
     json_put_text(object, "module", op->module);
     json_put_text(object, "op_name", *op->op_name ? op->op_name : NULL);
     json_put_known(object, "flops", whole_number(op->flops), op->flops > 0);
-    json_put_known(object, "flops_per_second", whole_number(flops_per_second(row)),
-                   flops_per_second(row) > 0);
+    put_rate(object, "flops_per_second", per_second(row, op->flops));
+    put_rate(object, "bytes_per_second", per_second(row, (double)op->bytes));
     json_put_flag(object, "control_flow", op->is_control_flow);
 
     json_object *scopes = json_put_array(object, "scopes");
@@ -177,7 +203,7 @@ static void keep_ops(GPtrArray *rows, size_t limit)
 const struct view op_view = {
     .name = "op",
     .headings =
-        "?>GPU,>CPU,>SHARE,>RUNS,?>RANGE,>MEAN,?>GFLOP/S,?>BYTES,OP,?SHAPE,?OPERANDS,SOURCE,SCOPE",
+        TIMES ">RUNS,?>RANGE,>MEAN,?>GFLOP/S,?>GB/S,?>BYTES,OP,?SHAPE,?OPERANDS,SOURCE,SCOPE",
     .if_empty = NO_SAMPLES,
     .legend = "CPU times are from samples. ~ marks an estimate, and + more lines. BYTES is what "
               "one run reads and writes.",
@@ -215,7 +241,7 @@ static void add_scope_fields(const void *data, json_object *object)
 
 const struct view scope_view = {
     .name = "scope",
-    .headings = "?>GPU,>CPU,>SHARE,?>SELF,?>BACKWARD,?>AT MOST,?>INHERITED,SCOPE",
+    .headings = TIMES "?>SELF,?>BACKWARD,?>AT MOST,?>INHERITED,SCOPE",
     .if_empty = NO_SAMPLES,
     .legend = LEGEND,
     .summary_rows = 7,
@@ -270,7 +296,7 @@ static void add_source_fields(const void *data, json_object *object)
 
 const struct view source_view = {
     .name = "source",
-    .headings = "?>GPU,>CPU,>SHARE,>IN OPS,?>AT MOST,?>INHERITED,LINE,?FUNCTION,?FILE",
+    .headings = TIMES ">IN OPS,?>AT MOST,?>INHERITED,LINE,?FUNCTION,?FILE",
     .if_empty = NO_SAMPLES,
     .legend = LEGEND,
     .summary_rows = 3,
@@ -290,11 +316,35 @@ static const char *home_of(const struct cost_row *row)
     return row->code->kind == FRAME_GENERATED ? row->op->module : row->code->file;
 }
 
+/* NULL unless the row is of copies. */
+static const char *direction_of(const struct cost_row *row)
+{
+    static const char *const directions[][2] = {
+        {"MemcpyH2D", "host_to_device"},   {"MemcpyD2H", "device_to_host"},
+        {"MemcpyD2D", "device_to_device"}, {"MemcpyH2H", "host_to_host"},
+        {"MemcpyP2P", "peer_to_peer"},
+    };
+
+    for (size_t i = 0; row->copied_bytes && i < G_N_ELEMENTS(directions); i++)
+        if (g_str_equal(row->name, directions[i][0]))
+            return directions[i][1];
+    return NULL;
+}
+
+static double copied_per_second(const struct cost_row *row)
+{
+    return (double)row->copied_bytes * 1e9 / (double)MAX(row->gpu_ns, 1);
+}
+
 static void add_kernel_cells(const void *data, struct table *table)
 {
     const struct cost_row *row = data;
+    g_autofree char *copied = row->copied_bytes ? g_format_size(row->copied_bytes) : NULL;
 
     add_cpu(table, row);
+    table_add(table, "%s", copied ? copied : "-");
+    add_rate(table, copied_per_second(row));
+    table_add(table, "%s", direction_of(row) ? direction_of(row) : "-");
     if (row->ops)
         table_add(table, "%u", row->ops->len);
     else
@@ -312,6 +362,9 @@ static void add_kernel_fields(const void *data, json_object *object)
     put_common(object, row, false);
     json_put_text(object, "module", generated ? home_of(row) : NULL);
     json_put_text(object, "library", generated ? NULL : home_of(row));
+    json_put_text(object, "direction", direction_of(row));
+    json_put_known(object, "bytes", row->copied_bytes, row->copied_bytes);
+    put_rate(object, "bytes_per_second", copied_per_second(row));
 
     json_object *ops = json_put_array(object, "ops");
     for (size_t i = 0; row->ops && i < row->ops->len; i++)
@@ -320,7 +373,7 @@ static void add_kernel_fields(const void *data, json_object *object)
 
 const struct view kernel_view = {
     .name = "kernel",
-    .headings = "?>GPU,>CPU,>SHARE,>OPS,MODULE OR LIBRARY,KERNEL",
+    .headings = TIMES "?>COPIED,?>GB/S,?DIRECTION,>OPS,MODULE OR LIBRARY,KERNEL",
     .if_empty = NO_SAMPLES,
     .legend = "CPU times are from samples. OPS is how many different ops ran this code.",
     .list = breakdown_by_kernel,

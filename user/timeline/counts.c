@@ -85,8 +85,9 @@ struct count count_spans(const struct tally_row *row)
     uint64_t gap_ns =
         row->process && row->group < GROUP_COUNT ? row->process->gap_ns[row->group] : 0;
 
-    if (row->kind == SPAN_EXECUTION && row->group == GROUP_LAUNCH && gap_ns &&
-        (row->observed || !seen || counters_agree(row)))
+    if (row->kind == SPAN_EXECUTION && row->process)
+        gap_ns = MAX(gap_ns, row->process->gap_ns[GROUP_GPU_LAUNCH]);
+    if (row->kind == SPAN_EXECUTION && gap_ns && (row->observed || !seen || counters_agree(row)))
         return count_executions(row, seen);
     return gap_ns ? between(row->sums.spans, seen,
                             seen + room_in(gap_ns, &row->spacing, LEAST_SPAN_NS), seen)

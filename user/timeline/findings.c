@@ -12,6 +12,8 @@
 #define HOST_SHARE 0.5
 #define SHORT_LAUNCH_NS 500000
 #define DISPATCH_SHARE 0.2 /* of that */
+#define GPU_SHARE 0.8
+#define EXPOSED_SHARE 0.25 /* of the GPUs' work */
 #define BLOCKED_SHARE 0.25
 #define THROTTLED_SHARE 0.1
 #define CROWDED_RATIO 1.0 /* of time waiting for a CPU to time on one */
@@ -166,6 +168,58 @@ static bool find_busy_host(const struct inquiry *inquiry, const struct step_sums
                     100 * host, line ? ". The busiest line is " : "", line ? line->name : ""),
                 "Move that work into the jitted function, or prepare inputs in another process. "
                 "--by source shows the lines."});
+    return true;
+}
+
+static uint64_t idle_ns(const struct tally *tally, enum idle_cause cause)
+{
+    const struct tally_row *row;
+    GHashTableIter iterator;
+    uint64_t sum = 0;
+
+    g_hash_table_iter_init(&iterator, tally->rows);
+    while (g_hash_table_iter_next(&iterator, (void **)&row, NULL))
+        sum += row->kind == TALLY_IDLE && row->idle.cause == cause ? row->whole_ns : 0;
+    return sum;
+}
+
+static const char *remedy_for_gpu(const struct inquiry *inquiry)
+{
+    uint64_t work_ns = inquiry->timeline->quality.gpu_ns;
+
+    if (share(idle_ns(inquiry->tally, IDLE_TRANSFER), work_ns) >= EXPOSED_SHARE)
+        return "Much of that is transfers with no computation beside them. --by idle shows their "
+               "lines, and --by kernel their bytes.";
+    if (share(idle_ns(inquiry->tally, IDLE_COLLECTIVE), work_ns) >= EXPOSED_SHARE)
+        return "Much of that is collectives with no computation beside them. --by idle shows their "
+               "lines.";
+    return "A faster host would not help. --by scope, --by source and --by op show where the GPU's "
+           "time goes.";
+}
+
+static double gpu_share(const struct step_series *series)
+{
+    if (series->all.gpu_count >= LEAST_STEPS)
+        return share(series->all.gpu_ns, series->all.gpu_wall_ns);
+    return series->clear.count >= LEAST_STEPS
+               ? share(series->clear.queued_ns, series->clear.wall_ns)
+               : 0;
+}
+
+static bool find_busy_gpu(const struct inquiry *inquiry, const struct step_series *series)
+{
+    bool is_measured = series->all.gpu_count >= LEAST_STEPS;
+    double busy = gpu_share(series);
+
+    if (busy < GPU_SHARE)
+        return false;
+    add(inquiry, (struct finding){
+                     "gpu_bound", "Limited by the GPU",
+                     g_strdup_printf(is_measured ? "A GPU is busy for %.0f%% of a step."
+                                                 : "A GPU has work queued for %.0f%% of a step.",
+                                     100 * busy),
+                     is_measured ? remedy_for_gpu(inquiry)
+                                 : "Record with --gpu to see its time by op, scope and line."});
     return true;
 }
 
@@ -380,14 +434,17 @@ GPtrArray *findings_list(const struct timeline *timeline, const struct tally *ta
     struct inquiry inquiry = {timeline, tally, list, g_ptr_array_new_with_free_func(free_finding)};
     bool is_starved = false;
     bool has_busy_host = false;
+    bool has_busy_gpu = false;
 
     find_recompiling(&inquiry);
     for (size_t i = 0; i < list->len; i++) {
         const struct step_series *series = list->pdata[i];
 
         /* A series that fills little of the recording is not the job's main loop. */
-        if (series->clear.count < LEAST_STEPS ||
-            series->all.wall_ns < ((const struct step_series *)list->pdata[0])->all.wall_ns / 2)
+        if (series->all.wall_ns < ((const struct step_series *)list->pdata[0])->all.wall_ns / 2)
+            continue;
+        has_busy_gpu = has_busy_gpu || find_busy_gpu(&inquiry, series);
+        if (series->clear.count < LEAST_STEPS || gpu_share(series) >= GPU_SHARE)
             continue;
         is_starved = is_starved || find_starving(&inquiry, series, &series->clear);
         has_busy_host = has_busy_host || find_busy_host(&inquiry, &series->clear);

@@ -6,20 +6,24 @@
 #include "timeline/replay.h"
 
 #include "base/sorted.h"
+#include "timeline/scopes.h"
 
 #define HELD_BACK 100000
 #define MAX_STREAMS 4096
 
 struct device_work {
-    uint64_t busy_until;
-    GHashTable *lanes;    /* by process and stream: when each lane is free */
-    GHashTable *canvases; /* by process: its struct op_tracks */
+    struct idle_finder *idle;
+    GHashTable *first_codes; /* by op: the kernel that its runs are counted by */
+    GHashTable *lanes;       /* by process and stream: when each lane is free */
+    GHashTable *canvases;    /* by process: its struct op_tracks */
 };
 
 void gpu_free_device(void *data)
 {
     struct gpu_device *device = data;
 
+    idle_finder_free(device->work->idle);
+    g_hash_table_unref(device->work->first_codes);
     g_hash_table_unref(device->work->lanes);
     g_hash_table_unref(device->work->canvases);
     g_free(device->work);
@@ -56,6 +60,8 @@ static struct gpu_device *find_device(struct replay *replay, uint64_t pid, uint6
                                       .name = g_strdup("GPU"),
                                       .uuid = g_strdup(uuid),
                                       .work = g_new0(struct device_work, 1)};
+        device->work->idle = idle_finder_new(device);
+        device->work->first_codes = g_hash_table_new(NULL, NULL);
         device->work->lanes =
             g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
         device->work->canvases =
@@ -93,27 +99,9 @@ void gpu_take_device(struct replay *replay, const struct record *record)
     device->minor = record->device.minor;
 }
 
-static void draw_idle(struct replay *replay, const struct gpu_work *next)
+struct idle_finder *gpu_idle_finder(const struct gpu_device *device)
 {
-    uint64_t since = next->device->work->busy_until;
-    struct gpu_idle idle = {next->device, since, next->begin, "unknown: the launch was not seen"};
-    char track[32];
-
-    if (!since || elapsed(since, next->begin) < SHORTEST_IDLE_NS)
-        return;
-    if (next->called_at && next->called_at <= since + (next->begin - since) / 2)
-        idle.cause = "none: the work was launched, and had yet to start";
-    else if (next->called_at)
-        idle.cause = next->before ? next->before : "busy with other launches";
-    g_snprintf(track, sizeof(track), "GPU %u idle", next->device->number);
-    EMIT(replay, gpu_idle, &idle);
-
-    struct mark mark = {.track = track,
-                        .category = "idle",
-                        .text = idle.cause,
-                        .begin = idle.begin,
-                        .end = idle.end};
-    EMIT(replay, mark, &mark);
+    return device->work->idle;
 }
 
 static size_t describe(const struct gpu_work *work, struct span_arg *args, char *details,
@@ -156,8 +144,11 @@ static void hand_over(struct replay *replay, struct gpu_work *work)
     if (!canvas)
         g_hash_table_insert(device->canvases, (void *)work->process,
                             canvas = op_tracks_new(work->device));
-    draw_idle(replay, work);
-    device->busy_until = MAX(device->busy_until, work->end);
+    if (work->op && !g_hash_table_contains(device->first_codes, work->op))
+        g_hash_table_insert(device->first_codes, (void *)work->op, (void *)work->code);
+    work->begins_run =
+        work->op_is_known && g_hash_table_lookup(device->first_codes, work->op) == work->code;
+    idle_take_work(replay, device->idle, work);
     work->lane =
         take_lane(lanes, work->begin + 1, work->end); /* a graph's branches share a stream */
     work->args = args;
@@ -173,6 +164,30 @@ static void release(struct replay *replay, guint count)
     for (guint i = 0; i < count; i++)
         hand_over(replay, &g_array_index(replay->held_work, struct gpu_work, i));
     g_array_remove_range(replay->held_work, 0, count);
+}
+
+static enum gpu_purpose purpose_of(const struct gpu_work *work)
+{
+    if ((work->op && work->op->is_collective) || g_str_has_prefix(work->code->name, "nccl"))
+        return FOR_COLLECTIVE;
+    return work->kind == GPU_COPY && !g_str_equal(work->code->name, "MemcpyD2D") ? FOR_TRANSFER
+                                                                                 : FOR_COMPUTING;
+}
+
+/* A transfer outside any module has no op to miss. */
+static void count_work(struct replay *replay, const struct gpu_work *work)
+{
+    const struct op *op = work->op;
+    uint64_t length = work->end - work->begin;
+
+    replay->timeline->quality.gpu_records++;
+    replay->timeline->quality.gpu_ns += length;
+    if (!op)
+        replay->gpu_ns_without_module += work->kind == GPU_KERNEL ? length : 0;
+    else if (!work->op_is_known)
+        replay->gpu_ns_without_op += length;
+    else if (g_str_equal(op->scope->frame->name, NO_SCOPE) || !(op->sources->len || work->source))
+        replay->gpu_ns_without_line += length;
 }
 
 void gpu_take_work(struct replay *replay, const struct record *record)
@@ -194,11 +209,8 @@ void gpu_take_work(struct replay *replay, const struct record *record)
     work.process = process;
     work.device = gpu_device(replay, process->pid, record->work.device);
     gpu_find_origin(replay, process, record->work.correlation, &work);
-    timeline->quality.gpu_records++;
-    replay->gpu_ns += work.end - work.begin;
-    replay->gpu_ns_without_op += work.op && !work.op_is_known ? work.end - work.begin : 0;
-    replay->gpu_ns_without_module +=
-        !work.op && work.kind == GPU_KERNEL ? work.end - work.begin : 0;
+    work.purpose = purpose_of(&work);
+    count_work(replay, &work);
     if (g_array_append_val(replay->held_work, work)->len == 2 * HELD_BACK)
         release(replay, HELD_BACK);
 }
@@ -211,8 +223,10 @@ void gpu_finish(struct replay *replay)
 
     release(replay, replay->held_work->len);
     for (size_t i = 0; i < replay->timeline->gpus->len; i++) {
-        g_hash_table_iter_init(
-            &iterator, ((struct gpu_device *)replay->timeline->gpus->pdata[i])->work->canvases);
+        const struct gpu_device *device = replay->timeline->gpus->pdata[i];
+
+        idle_finish(replay, device->work->idle);
+        g_hash_table_iter_init(&iterator, device->work->canvases);
         while (g_hash_table_iter_next(&iterator, &process, &canvas))
             op_tracks_close(replay, process, canvas, NULL);
     }

@@ -16,13 +16,14 @@ struct call {
     bool has_work;
     uint64_t flow; /* 0 if the slot is empty */
     uint64_t begin;
-    const char *before;
+    bool launches_graph;
     struct launcher launcher;
 };
 
 struct gpu_calls {
     GArray *calls;
-    GHashTable *nodes;     /* a graph node's id to the struct launcher that made it */
+    GHashTable *nodes; /* a graph node's id to the struct launcher that made it */
+    bool has_wrong_correlations;
     GHashTable *plain_ops; /* those that no fetched module describes */
 
     /* The last answer, since one launch has many kernels. */
@@ -82,6 +83,32 @@ static void draw_late(struct replay *replay, struct thread *thread, struct span 
     EMIT(replay, span, &span);
 }
 
+/* XLA's own word for the call, where the helper has it, and otherwise what the probes saw. */
+static struct launcher find_launcher(const struct replay *replay, const struct thread *thread,
+                                     uint64_t origin, uint64_t time)
+{
+    const struct frame *frame = catalog_find_frame(replay->timeline->catalog, origin);
+    struct launcher probed = history_at(thread, time).launcher;
+
+    if (!frame || !*frame->file)
+        return probed;
+
+    const struct stack *callers = launches_callers(thread->process, frame->file);
+    return (struct launcher){frame->file, *frame->name ? frame->name : NULL, frame->line,
+                             probed.source ? probed.source
+                             : callers     ? callers->source
+                                           : NULL};
+}
+
+/* XLA has threads of its own for transfers, and for each of several devices. */
+static const struct thread *python_thread_behind(struct replay *replay, const struct thread *thread)
+{
+    const struct thread *latest = g_hash_table_lookup(
+        replay->threads, GUINT_TO_POINTER(thread->process->work->launching_tid));
+
+    return thread->work->driver || !latest || latest->process != thread->process ? thread : latest;
+}
+
 void gpu_take_call(struct replay *replay, const struct record *record)
 {
     const struct frame *frame = catalog_find_frame(replay->timeline->catalog, record->call.frame);
@@ -100,19 +127,23 @@ void gpu_take_call(struct replay *replay, const struct record *record)
         return;
     }
 
-    uint64_t since = MAX(thread->work->called_at, replay->timeline->begin);
+    const struct thread *python = python_thread_behind(replay, thread);
+    const struct gpu_device *device = gpu_device(replay, thread->process->pid, record->call.device);
     struct call call = {.correlation = (uint32_t)record->call.correlation,
                         .flow = ++replay->last_flow,
                         .begin = span.begin,
-                        .before = elapsed(since, span.begin) > SHORTEST_IDLE_NS / 2
-                                      ? history_describe(replay, thread, since, span.begin)
-                                      : NULL,
-                        .launcher = history_launcher(thread, span.begin)};
-    const struct span_arg args[] = {
-        {"correlation_id", ARG_UINT, .natural = call.flow},
-        {"device_id", ARG_UINT,
-         .natural = gpu_device(replay, thread->process->pid, record->call.device)->number}};
+                        .launches_graph = strstr(span.name, "Graph"),
+                        .launcher = find_launcher(replay, thread, record->call.origin, span.begin)};
+    const struct span_arg args[] = {{"correlation_id", ARG_UINT, .natural = call.flow},
+                                    {"device_id", ARG_UINT, .natural = device->number}};
 
+    if (!call.launcher.module) {
+        struct activity activity = history_at(python, span.begin).activity;
+
+        call.launcher.source = activity.is_estimate ? NULL : activity.source;
+    }
+    idle_take_call(replay, gpu_idle_finder(device), python, (struct stretch){span.begin, span.end},
+                   call.launcher.source);
     keep_call(calls_of(thread->process), &call);
     span.kind = SPAN_DRIVER;
     span.flow_out = call.flow;
@@ -122,6 +153,7 @@ void gpu_take_call(struct replay *replay, const struct record *record)
     thread->work->called_at = MAX(thread->work->called_at, span.end);
 }
 
+/* A copy of a node is announced as created, and then as cloned. */
 void gpu_take_node(struct replay *replay, const struct record *record)
 {
     if ((uint32_t)record->node.pid == 0)
@@ -131,15 +163,18 @@ void gpu_take_node(struct replay *replay, const struct record *record)
     GHashTable *nodes = calls_of(thread->process)->nodes;
     const struct launcher *original =
         g_hash_table_lookup(nodes, GSIZE_TO_POINTER(record->node.original));
-    struct launcher maker = original                ? *original
-                            : record->node.original ? (struct launcher){0}
-                                                    : history_launcher(thread, record->time);
+    struct launcher maker = original ? *original
+                            : record->node.original
+                                ? (struct launcher){0}
+                                : find_launcher(replay, thread, record->node.origin, record->time);
 
     if (g_hash_table_size(nodes) == MAX_NODES)
         g_hash_table_remove_all(nodes);
     if (maker.op && record->node.id)
         g_hash_table_insert(nodes, GSIZE_TO_POINTER(record->node.id),
                             g_memdup2(&maker, sizeof(maker)));
+    else
+        g_hash_table_remove(nodes, GSIZE_TO_POINTER(record->node.id));
 }
 
 static const struct op *plain_op(struct replay *replay, struct gpu_calls *calls,
@@ -162,14 +197,13 @@ static const struct op *plain_op(struct replay *replay, struct gpu_calls *calls,
 /* One call launches a whole graph, so there the node has to say which op, or else the kernel's
  * name. */
 static void find_op(struct replay *replay, struct gpu_calls *calls, struct launcher launcher,
-                    struct gpu_work *work)
+                    const struct launcher *maker, struct gpu_work *work)
 {
     struct catalog *catalog = replay->timeline->catalog;
-    const struct launcher *maker =
-        work->node ? g_hash_table_lookup(calls->nodes, GSIZE_TO_POINTER(work->node)) : NULL;
 
     if (maker && !launcher.module)
         launcher = *maker;
+    work->source = launcher.source;
     if (!launcher.module)
         return;
     if (launcher.module != calls->asked.module || launcher.program != calls->asked.program)
@@ -178,6 +212,8 @@ static void find_op(struct replay *replay, struct gpu_calls *calls, struct launc
     calls->asked = launcher;
 
     const char *name = maker ? maker->op : work->node ? NULL : launcher.op;
+    if (name && g_str_has_prefix(name, "command_buffer"))
+        name = NULL;
     if (calls->program)
         work->op = name ? program_op(calls->program, catalog, name)
                         : program_op_of_kernel(calls->program, catalog, work->code->name);
@@ -186,19 +222,33 @@ static void find_op(struct replay *replay, struct gpu_calls *calls, struct launc
         work->op = plain_op(replay, calls, &launcher, work->op_is_known ? name : UNKNOWN_OP);
 }
 
+/* On CUDA 13.0, a second session can give a graph's kernels the ids of other calls. */
+static bool fits(const struct call *call, const struct launcher *maker, const struct gpu_work *work)
+{
+    return call->launches_graph && call->begin < work->end &&
+           (!maker || !maker->module || !call->launcher.module ||
+            maker->module == call->launcher.module);
+}
+
 void gpu_find_origin(struct replay *replay, struct process *process, uint64_t correlation,
                      struct gpu_work *work)
 {
     struct gpu_calls *calls = calls_of(process);
     struct call *call = slot_of(calls, correlation);
+    const struct launcher *maker =
+        work->node ? g_hash_table_lookup(calls->nodes, GSIZE_TO_POINTER(work->node)) : NULL;
     bool found = call->flow && call->correlation == (uint32_t)correlation;
 
+    if (work->node && found && !fits(call, maker, work))
+        calls->has_wrong_correlations = true;
+    if (work->node && (calls->has_wrong_correlations || (!found && maker))) {
+        replay->wrong_correlations++;
+        found = false;
+    }
     if (found) {
         work->correlation = call->flow;
         work->is_first = !call->has_work;
-        work->called_at = call->begin;
-        work->before = call->before;
         call->has_work = true;
     }
-    find_op(replay, calls, found ? call->launcher : (struct launcher){0}, work);
+    find_op(replay, calls, found ? call->launcher : (struct launcher){0}, maker, work);
 }

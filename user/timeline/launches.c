@@ -74,6 +74,7 @@ void launches_begin(struct replay *replay, struct open_span *launch, struct open
     size_t size = strlen(function) + 1;
     struct pending *pending = g_malloc0(sizeof(*pending) + size);
 
+    work->launching_tid = launch->thread->tid;
     pending->run_id = launch->key;
     pending->time = replay->timeline->end;
     pending->callers = dispatch ? dispatch->callers : NULL;
@@ -174,7 +175,9 @@ void launches_execute(struct replay *replay, struct open_span *execution)
     }
     execution->is_repeat = repeats_on_another_device(work, execution);
     work->had_executions = true;
+    work->had_cpu_executions |= execution->group == GROUP_LAUNCH;
     execution->flow_in = pending ? pending->flow : 0;
+    execution->callers = pending ? pending->callers : NULL;
     if (!first)
         return;
 

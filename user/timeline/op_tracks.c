@@ -22,7 +22,7 @@ enum rank {
     TRACKS_PER_LANE
 };
 
-struct stretch {
+struct run_of_samples {
     const void *what; /* NULL if none is open */
     uint64_t begin;
     uint64_t end;
@@ -32,9 +32,9 @@ struct stretch {
 struct lane {
     uint64_t end;
     const struct op *last;
-    struct stretch op;
-    struct stretch source;
-    struct stretch scopes[MAX_SCOPE_DEPTH]; /* by depth, below the module */
+    struct run_of_samples op;
+    struct run_of_samples source;
+    struct run_of_samples scopes[MAX_SCOPE_DEPTH]; /* by depth, below the module */
 };
 
 struct op_tracks {
@@ -56,7 +56,7 @@ struct op_tracks *op_tracks_new(const struct gpu_device *device)
     struct op_tracks *tracks = g_new(struct op_tracks, 1);
 
     *tracks = (struct op_tracks){device, g_ptr_array_new_with_free_func(g_free),
-                                 g_array_new(false, false, sizeof(struct stretch)),
+                                 g_array_new(false, false, sizeof(struct run_of_samples)),
                                  g_array_new(false, true, sizeof(uint64_t)),
                                  g_array_new(false, true, sizeof(uint64_t))};
     return tracks;
@@ -71,7 +71,7 @@ static struct canvas open_canvas(struct replay *replay, struct process *process)
 
 /* `mark` has its track, category and text, and `args` room for one more. */
 static void draw(const struct canvas *canvas, struct mark mark, uint32_t lane,
-                 const struct stretch *stretch, struct span_arg *args)
+                 const struct run_of_samples *stretch, struct span_arg *args)
 {
     char track[64];
     char on_gpu[64];
@@ -117,8 +117,8 @@ size_t op_describe(const struct op *op, bool is_known, struct span_arg *args)
     return count;
 }
 
-static void draw_op(const struct canvas *canvas, uint32_t lane, const struct stretch *stretch,
-                    bool truncated)
+static void draw_op(const struct canvas *canvas, uint32_t lane,
+                    const struct run_of_samples *stretch, bool truncated)
 {
     const struct op *op = stretch->what;
     struct span_arg args[MAX_OP_ARGS + 2];
@@ -141,7 +141,7 @@ static struct lane *lane_at(const struct canvas *canvas, uint32_t index)
 
 static void close_op(const struct canvas *canvas, uint32_t index)
 {
-    struct stretch *stretch = &lane_at(canvas, index)->op;
+    struct run_of_samples *stretch = &lane_at(canvas, index)->op;
 
     if (stretch->what)
         draw_op(canvas, index, stretch, false);
@@ -150,7 +150,7 @@ static void close_op(const struct canvas *canvas, uint32_t index)
 
 static void close_source(const struct canvas *canvas, uint32_t index)
 {
-    struct stretch *stretch = &lane_at(canvas, index)->source;
+    struct run_of_samples *stretch = &lane_at(canvas, index)->source;
     const struct source *source = g_steal_pointer(&stretch->what);
 
     if (source)
@@ -167,7 +167,7 @@ static void close_source(const struct canvas *canvas, uint32_t index)
 /* Viewers nest by time alone, so each level lies a nanosecond inside the one above. */
 static void close_scopes(const struct canvas *canvas, uint32_t index, size_t from)
 {
-    struct stretch *scopes = lane_at(canvas, index)->scopes;
+    struct run_of_samples *scopes = lane_at(canvas, index)->scopes;
 
     for (size_t depth = from; depth < MAX_SCOPE_DEPTH && scopes[depth].what; depth++) {
         const struct stack *scope = g_steal_pointer(&scopes[depth].what);
@@ -193,7 +193,8 @@ static void close_lane(const struct canvas *canvas, uint32_t index)
 
 static void close_module(const struct canvas *canvas, guint position)
 {
-    struct stretch stretch = g_array_index(canvas->tracks->modules, struct stretch, position);
+    struct run_of_samples stretch =
+        g_array_index(canvas->tracks->modules, struct run_of_samples, position);
     const struct stack *root = stretch.what;
 
     g_array_remove_index(canvas->tracks->modules, position);
@@ -208,7 +209,7 @@ static void close_module(const struct canvas *canvas, guint position)
 }
 
 /* Lengthens `stretch` if `next` goes on with it. */
-static bool extend(struct stretch *stretch, const struct stretch *next)
+static bool extend(struct run_of_samples *stretch, const struct run_of_samples *next)
 {
     uint64_t pause = next->estimated ? (next->end - next->begin) / 2 : MAX_PAUSE_NS;
 
@@ -220,19 +221,20 @@ static bool extend(struct stretch *stretch, const struct stretch *next)
     return true;
 }
 
-static void add_to_module(const struct canvas *canvas, struct stretch next)
+static void add_to_module(const struct canvas *canvas, struct run_of_samples next)
 {
     GArray *modules = canvas->tracks->modules;
     guint position = 0;
 
     while (position < modules->len &&
-           g_array_index(modules, struct stretch, position).what != next.what)
+           g_array_index(modules, struct run_of_samples, position).what != next.what)
         position++;
     if (position < modules->len && !next.estimated && !canvas->tracks->device &&
         canvas->process->work->windows[GROUP_LAUNCH].state ==
             WINDOW_ON) /* its execution's end will close it */
-        next.begin = MIN(next.begin, g_array_index(modules, struct stretch, position).end);
-    if (position < modules->len && extend(&g_array_index(modules, struct stretch, position), &next))
+        next.begin = MIN(next.begin, g_array_index(modules, struct run_of_samples, position).end);
+    if (position < modules->len &&
+        extend(&g_array_index(modules, struct run_of_samples, position), &next))
         return;
     if (position < modules->len || modules->len == MAX_OPEN_MODULES)
         close_module(canvas, position % modules->len);
@@ -240,7 +242,7 @@ static void add_to_module(const struct canvas *canvas, struct stretch next)
 }
 
 static void add_to_lane(const struct canvas *canvas, uint32_t index, const struct op *op,
-                        struct stretch next)
+                        struct run_of_samples next)
 {
     struct lane *lane = lane_at(canvas, index);
     const struct stack *path[MAX_SCOPE_DEPTH];
@@ -289,7 +291,7 @@ static uint32_t find_lane(const struct canvas *canvas, uint64_t begin)
 void op_tracks_add_run(struct replay *replay, struct process *process, const struct op_run *run)
 {
     struct canvas canvas = open_canvas(replay, process);
-    struct stretch stretch = {run->op, run->begin, MAX(run->end, run->begin + 1), false};
+    struct run_of_samples stretch = {run->op, run->begin, MAX(run->end, run->begin + 1), false};
 
     if (run->op->is_control_flow) {
         draw_op(&canvas, take_lane(canvas.tracks->control_lane_ends, stretch.begin, stretch.end),
@@ -309,9 +311,9 @@ void op_tracks_add_sample(struct replay *replay, struct thread *thread, const st
 {
     const struct window *window = &thread->process->work->windows[GROUP_OP];
     uint64_t earliest = MAX(MAX(window->since, replay->timeline->begin), thread->work->sampled_at);
-    struct stretch stretch = {sample->op,
-                              MAX(sample->time - MIN(sample->period, sample->time), earliest),
-                              sample->time, true};
+    struct run_of_samples stretch = {
+        sample->op, MAX(sample->time - MIN(sample->period, sample->time), earliest), sample->time,
+        true};
     uint32_t index = thread->work->op_lane;
 
     thread->work->sampled_at = sample->time;
@@ -341,7 +343,7 @@ void op_tracks_add_gpu_work(struct replay *replay, struct op_tracks *tracks,
 
     if (index < MAX_LANES)
         add_to_lane(&canvas, index, work->op,
-                    (struct stretch){work->op, work->begin, work->end, false});
+                    (struct run_of_samples){work->op, work->begin, work->end, false});
 }
 
 void op_tracks_close(struct replay *replay, const struct process *process, struct op_tracks *tracks,
@@ -358,7 +360,8 @@ void op_tracks_close(struct replay *replay, const struct process *process, struc
         }
     }
     for (guint i = canvas.tracks ? canvas.tracks->modules->len : 0; i-- > 0;) {
-        const struct stack *root = g_array_index(canvas.tracks->modules, struct stretch, i).what;
+        const struct stack *root =
+            g_array_index(canvas.tracks->modules, struct run_of_samples, i).what;
 
         if (!module || strcmp(root->frame->file, module) == 0)
             close_module(&canvas, i);

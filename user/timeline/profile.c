@@ -99,6 +99,9 @@ void profile_take_sample(struct replay *replay, const struct record *record)
 
     if (sample.role == ROLE_OP && !sample.op)
         sample.role = ROLE_UNATTRIBUTED;
+    if (sample.role == ROLE_UNATTRIBUTED && thread->process->work->gpu_queue &&
+        !thread->process->work->had_cpu_executions) /* all its ops run elsewhere */
+        sample.role = ROLE_RUNTIME;
     sample.path = compose(catalog, &sample, stack, record->sample.inner);
     if (sample.op && !sample.source)
         sample.source = sample.path->source;

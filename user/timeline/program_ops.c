@@ -4,11 +4,15 @@
 
 #include "hlo.pb-c.h"
 #include "runtime/cpython.h"
+#include "runtime/hlo_inherit.h"
 #include "runtime/hlo_work.h"
+#include "timeline/program_flops.h"
+#include "timeline/program_module.h"
 #include "timeline/scopes.h"
 
 #define MAX_SOURCE_DEPTH 256
 #define MAX_MEMBERS 100000 /* of one fusion */
+#define MAX_OPERAND_TEXT 2048
 #define MIXER UINT64_C(0x9e3779b97f4a7c15)
 
 struct entry {
@@ -22,9 +26,9 @@ struct program_index {
     Hlo__Proto *proto; /* NULL if it is damaged */
     GHashTable *by_name;
     GHashTable *by_kernel;
-    GHashTable *computations; /* by id */
-    GHashTable *looks;        /* how many fusions have each */
-    const char *root;
+    GHashTable *computations;  /* by id */
+    GHashTable *looks;         /* how many fusions have each */
+    struct hlo_module *module; /* made when the first op is */
 };
 
 static bool is(const Hlo__Instruction *instruction, const char *opcode)
@@ -93,21 +97,15 @@ static struct program_index *index_of(struct program *program)
         .by_name = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
         .by_kernel = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .computations = g_hash_table_new(NULL, NULL),
-        .looks = g_hash_table_new(NULL, NULL),
-        .root = ""};
+        .looks = g_hash_table_new(NULL, NULL)};
 
     const Hlo__Module *module = index->proto ? index->proto->module : NULL;
     for (size_t c = 0; module && c < module->n_computations; c++) {
         const Hlo__Computation *computation = module->computations[c];
 
         /* Callees come before their callers. Knowing no later one rules out a loop. */
-        for (size_t i = 0; i < computation->n_instructions; i++) {
-            const Hlo__Metadata *metadata = computation->instructions[i]->metadata;
-
+        for (size_t i = 0; i < computation->n_instructions; i++)
             index_instruction(index, computation, computation->instructions[i]);
-            if (metadata && strstr(metadata->op_name, ")/"))
-                index->root = metadata->op_name;
-        }
         g_hash_table_insert(index->computations, GSIZE_TO_POINTER(computation->id),
                             (void *)computation);
     }
@@ -122,6 +120,7 @@ void program_index_free(struct program_index *index)
     g_hash_table_unref(index->by_kernel);
     g_hash_table_unref(index->computations);
     g_hash_table_unref(index->looks);
+    hlo_module_free(index->module);
     hlo__proto__free_unpacked(index->proto, NULL);
     g_free(index);
 }
@@ -144,54 +143,6 @@ static GArray *list_members(const struct program_index *index, const struct entr
     return members;
 }
 
-/* An id's upper half is its computation's, where it is given at all. */
-static const Hlo__Shape *operand_shape(const struct entry *entry, size_t operand)
-{
-    for (size_t i = 0;
-         operand < entry->instruction->n_operand_ids && i < entry->computation->n_instructions; i++)
-        if ((uint32_t)entry->computation->instructions[i]->id ==
-            (uint32_t)entry->instruction->operand_ids[operand])
-            return entry->computation->instructions[i]->shape;
-    return NULL;
-}
-
-/* Of the dimensions at those places, or of all if `places` is NULL. */
-static double product(const Hlo__Shape *shape, const int64_t *places, size_t count)
-{
-    double result = shape != NULL;
-
-    for (size_t i = 0; shape && i < (places ? count : shape->n_dimensions); i++) {
-        uint64_t place = places ? (uint64_t)places[i] : i;
-
-        result *=
-            place < shape->n_dimensions ? (double)CLAMP(shape->dimensions[place], 0, INT32_MAX) : 0;
-    }
-    return MIN(result, 1e30);
-}
-
-/* A multiplication and an addition for each term of each output element. Padding counts too. */
-static double flops_of(const struct entry *entry)
-{
-    const Hlo__Instruction *instruction = entry->instruction;
-    const Hlo__ConvolutionDimensions *convolution = instruction->convolution;
-    double outputs = product(instruction->shape, NULL, 0);
-
-    if (is(instruction, "dot") && instruction->dot)
-        return 2 * outputs *
-               (instruction->dot->n_left_contracting
-                    ? product(operand_shape(entry, 0), instruction->dot->left_contracting,
-                              instruction->dot->n_left_contracting)
-                    : 1);
-    if (!is(instruction, "convolution") || !convolution)
-        return 0;
-
-    const Hlo__Shape *kernel = operand_shape(entry, 1);
-    return 2 * outputs * product(kernel, &convolution->kernel_input_feature, 1) *
-           (convolution->n_kernel_spatial
-                ? product(kernel, convolution->kernel_spatial, convolution->n_kernel_spatial)
-                : 1);
-}
-
 double program_flops(struct program *program, const char *instruction)
 {
     const struct entry *entry = g_hash_table_lookup(index_of(program)->by_name, instruction);
@@ -199,93 +150,82 @@ double program_flops(struct program *program, const char *instruction)
     double flops = 0;
 
     for (size_t i = 0; members && i < members->len; i++)
-        flops += flops_of(&g_array_index(members, struct entry, i));
+        flops += instruction_flops(g_array_index(members, struct entry, i).computation,
+                                   g_array_index(members, struct entry, i).instruction);
     return flops;
 }
 
-static const struct stack *push_line(struct catalog *catalog, const struct stack *callers,
-                                     const char *function, const char *file, int32_t line)
+static const struct stack *trace_of(struct catalog *catalog, const struct hlo_module *module,
+                                    const struct hlo_frame *frame)
 {
-    g_autofree char *valid_function = g_utf8_make_valid(function, -1);
-    g_autofree char *valid_file = g_utf8_make_valid(file, -1);
-
-    return catalog_push(
-        catalog, callers,
-        catalog_frame(catalog, cpython_is_library(file) ? FRAME_PYTHON_LIBRARY : FRAME_PYTHON,
-                      valid_function, valid_file, (uint32_t)line));
-}
-
-static const struct stack *trace_of(const Hlo__FrameIndex *index, struct catalog *catalog,
-                                    const Hlo__Metadata *metadata)
-{
-    size_t places[MAX_SOURCE_DEPTH];
+    const struct hlo_frame *frames[MAX_SOURCE_DEPTH];
     const struct stack *trace = NULL;
     size_t count = 0;
 
-    for (size_t id = (size_t)metadata->frame_id;
-         index && id - 1 < index->n_frames && count < MAX_SOURCE_DEPTH;
-         id = (size_t)index->frames[id - 1]->parent_id)
-        places[count++] = (size_t)index->frames[id - 1]->location_id - 1;
-
+    for (; frame && !module->is_shared_by_callers && count < MAX_SOURCE_DEPTH;
+         frame = frame->caller)
+        frames[count++] = frame;
     while (count-- > 0) {
-        const Hlo__FrameIndex__Location *at =
-            places[count] < index->n_locations ? index->locations[places[count]] : NULL;
-
-        if (at && (size_t)at->file_id - 1 < index->n_files)
-            trace = push_line(catalog, trace,
-                              (size_t)at->function_id - 1 < index->n_functions
-                                  ? index->functions[at->function_id - 1]
-                                  : "",
-                              index->files[at->file_id - 1], at->line);
+        frame = frames[count];
+        trace = catalog_push(
+            catalog, trace,
+            catalog_frame(catalog,
+                          cpython_is_library(frame->file) ? FRAME_PYTHON_LIBRARY : FRAME_PYTHON,
+                          frame->function, frame->file, frame->line));
     }
-    return trace || !*metadata->source_file
-               ? trace
-               : push_line(catalog, NULL, "", metadata->source_file, metadata->source_line);
+    return trace;
 }
 
-/* As hlo_work() estimates it. A fusion's own is its members'. */
-static double work_of(const struct entry *entry)
+static void add_origin(struct catalog *catalog, const struct hlo_module *module, struct op *op,
+                       const struct hlo_instruction *instruction, double work)
 {
-    const Hlo__Instruction *instruction = entry->instruction;
-    double flops = flops_of(entry);
+    struct hlo_origin origin = hlo_inherited_origin(instruction);
 
-    if (flops > 0 || is(instruction, "fusion"))
-        return flops / 2 * HLO_WORK_OF_PRODUCT;
-    return hlo_work_per_element(instruction->opcode) *
-           product(is(instruction, "reduce") ? operand_shape(entry, 0) : instruction->shape, NULL,
-                   0);
+    scopes_add_origin(catalog, op, origin.op_name, trace_of(catalog, module, origin.frame), work);
+}
+
+static bool has_opcode_among(const struct entry *entry, const char *const *prefixes)
+{
+    while (*prefixes && !g_str_has_prefix(entry->instruction->opcode, *prefixes))
+        prefixes++;
+    return *prefixes;
 }
 
 static const struct op *op_of(struct program *program, struct catalog *catalog, struct entry *entry)
 {
-    static const char *const plumbing[] = {
-        "parameter", "constant", "broadcast", "get-tuple-element", "tuple", "bitcast", NULL};
-    const struct program_index *index = program->index;
+    static const char *const control_flow[] = {"while", "conditional", "call", NULL};
+    static const char *const collectives[] = {"all-", "reduce-scatter", "collective-",
+                                              "ragged-all-to-all", NULL};
+    struct program_index *index = program->index;
 
     if (!entry || entry->op)
         return entry ? entry->op : NULL;
+    if (!index->module)
+        index->module = program_module_new(index->proto->module, program->name);
 
-    const Hlo__Metadata *own = entry->instruction->metadata;
-    g_autoptr(GArray) members = list_members(index, entry);
-    g_autofree char *root = g_utf8_make_valid(
-        index->root, *index->root ? strstr(index->root, ")/") + 1 - index->root : 0);
-    g_autofree char *name = g_utf8_make_valid(entry->instruction->name, -1);
-    g_autofree char *op_name = g_utf8_make_valid(own ? own->op_name : "", -1);
-    struct op *op = catalog_new_op(catalog, program->name, name, op_name, root);
+    const struct hlo_module *module = index->module;
+    const struct hlo_instruction *own =
+        g_hash_table_lookup(module->by_name, entry->instruction->name);
+    if (!own)
+        return NULL;
 
-    for (size_t i = 0; i < members->len; i++) {
-        const Hlo__Instruction *member = g_array_index(members, struct entry, i).instruction;
-        g_autofree char *text =
-            member->metadata ? g_utf8_make_valid(member->metadata->op_name, -1) : NULL;
+    bool has_body = has_opcode_among(entry, control_flow);
+    g_autoptr(GPtrArray) members = has_body ? g_ptr_array_new() : hlo_list_members(module, own);
+    g_autofree char *operands = hlo_list_operand_shapes(own, MAX_OPERAND_TEXT);
+    struct op *op = catalog_new_op(catalog, program->name, own->name,
+                                   hlo_inherited_origin(own).op_name, module->root_scope);
 
-        if (text && (i == 0 || !g_strv_contains(plumbing, member->opcode)))
-            scopes_add_origin(
-                catalog, op, text,
-                trace_of(index->proto->module->frame_index, catalog, member->metadata),
-                work_of(&g_array_index(members, struct entry, i)));
-    }
     op->program = program;
-    op->flops = program_flops(program, entry->instruction->name);
+    op->is_inherited = (own->donor || *module->root_scope) && !hlo_has_own_scope(own, members);
+    op->is_collective = has_opcode_among(entry, collectives);
+    op->shape = catalog_text(catalog, own->shape.text);
+    op->operand_shapes = catalog_text(catalog, operands);
+    op->bytes = has_body ? 0 : (uint64_t)MIN(hlo_bytes_accessed(module, own), 1e18);
+    op->flops = program_flops(program, own->name);
+
+    add_origin(catalog, module, op, own, 0);
+    for (size_t i = 0; i < MIN(members->len, MAX_MEMBERS); i++)
+        add_origin(catalog, module, op, members->pdata[i], hlo_work(members->pdata[i]) + 1);
     scopes_finish_op(catalog, op);
     return entry->op = op;
 }

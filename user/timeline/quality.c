@@ -77,9 +77,10 @@ static const char *effect_of_gaps(const struct timeline *timeline, size_t group,
     case GROUP_TASK:
         return "elsewhere the op of a pool thread is inferred from its code";
     case GROUP_GPU_LAUNCH:
-        return "their counts are estimates, and elsewhere GPU work has no module or op";
+        return "elsewhere the traces do not show them being queued";
     case GROUP_GPU_OP:
-        return "elsewhere GPU work has an op only if its kernel's name tells";
+    case GROUP_DRIVER:
+        return "elsewhere the traces do not show them on the host";
     case GROUP_SCHED:
         return "elsewhere threads' CPU times are estimated from samples, and waits are missing";
     default:
@@ -200,14 +201,40 @@ double quality_scopeless_share(const struct quality *quality)
     return share_of_samples(quality->scopeless_samples, quality->op_samples);
 }
 
+static void explain_gpu_ops(struct replay *replay)
+{
+    double percent = 100 / (double)MAX(replay->timeline->quality.gpu_ns, 1);
+
+    if (replay->gpu_ns_without_op)
+        NOTE(replay,
+             "%.1f%% of the GPU's time has a module but no op. In a CUDA graph that was built "
+             "before the recording, and not built again, a library's kernel, or one that identical "
+             "ops share, does not tell its op (record from the job's start)",
+             percent * (double)replay->gpu_ns_without_op);
+    if (replay->gpu_ns_without_line)
+        NOTE(replay, "%.1f%% of the GPU's time has an op but no scope or no line",
+             percent * (double)replay->gpu_ns_without_line);
+    if (replay->gpu_ns_without_module)
+        NOTE(replay,
+             "%.1f%% of the GPU's time is in kernels that were not seen to be launched by XLA",
+             percent * (double)replay->gpu_ns_without_module);
+    if (replay->wrong_correlations)
+        NOTE(replay,
+             "CUPTI did not tie %" PRIu64
+             " kernels of CUDA graphs to their launches, as happens in "
+             "a second recording on CUDA 13.0. Their ops come from the graphs' nodes, and the "
+             "traces draw no arrows to them",
+             replay->wrong_correlations);
+}
+
 static void explain_gpu(struct replay *replay)
 {
     const struct timeline *timeline = replay->timeline;
 
     if (timeline->quality.lost_gpu_records)
         NOTE(replay,
-             "%" PRIu64 " GPU records were dropped, or had not ended when the recording did, so "
-             "GPU times are too low",
+             "%" PRIu64 " GPU records were dropped, or had times that cannot be, so GPU times are "
+             "too low and idle times too high",
              timeline->quality.lost_gpu_records);
     if (timeline->programs->refused)
         NOTE(replay, "the HLO of %" PRIu64 " module%s is damaged or too big, and is left out",
@@ -217,18 +244,9 @@ static void explain_gpu(struct replay *replay)
              "some modules have no HLO or FLOPs: they were freed before they could be fetched");
     if (replay->gpu_executions && !timeline->quality.gpu_records)
         NOTE(replay, "device time is unavailable: an execution on a GPU shows only the time to "
-                     "queue its work (--gpu records the work itself)");
-    if (replay->gpu_ns_without_op)
-        NOTE(replay,
-             "%.1f%% of the GPU's time has a module but no op. In a CUDA graph that was built "
-             "before the recording, a library's kernel, or one that identical ops share, "
-             "does not tell its op (record from the job's start, or run it with "
-             "XLA_FLAGS=--xla_gpu_enable_command_buffer=)",
-             100.0 * (double)replay->gpu_ns_without_op / (double)replay->gpu_ns);
-    if (replay->gpu_ns_without_module)
-        NOTE(replay,
-             "%.1f%% of the GPU's time is in kernels that were not seen to be launched by XLA",
-             100.0 * (double)replay->gpu_ns_without_module / (double)replay->gpu_ns);
+                     "queue its work. --gpu adds the kernels and copies, the GPU's time by op, "
+                     "scope and line, and the causes of its idle time");
+    explain_gpu_ops(replay);
 }
 
 void quality_explain(struct replay *replay, uint64_t unread_bytes)

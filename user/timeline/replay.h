@@ -19,10 +19,11 @@ struct open_span {
     uint64_t flow_out;
     uint64_t flow_in;
     char *name;
-    const struct stack *callers; /* of a dispatch or a compilation */
+    const struct stack *callers; /* of a dispatch, its executions, or a compilation */
     char *function;              /* of the dispatch around a compilation */
     uint32_t function_id;        /* of a dispatch, or of the one behind an execution; or 0 */
     bool is_repeat;              /* as for a span */
+    bool has_reservation;        /* of an execution on a GPU: see gpu_queue.c */
     enum jax_annotation jax;
     bool is_in_steps;
     bool has_traced; /* these three are a dispatch's */
@@ -32,21 +33,34 @@ struct open_span {
     uint64_t numbers;    /* bit n: the nth value is a number */
 };
 
+static inline bool span_is_compiling(const struct open_span *open)
+{
+    return open->kind == SPAN_COMPILE || open->jax == JAX_TRACING || open->jax == JAX_LOWERING;
+}
+
 /* What a thread is queueing for a GPU. The names are the catalog's, or NULL. */
 struct launcher {
     const char *module;
     const char *op;
     uint64_t program;
+    const struct source *source; /* that launched the module */
+};
+
+/* What a thread does, as a cause of a GPU's idle time. */
+struct activity {
+    enum idle_cause cause;
+    enum wait_reason reason;
+    const struct source *source; /* these two may be NULL */
+    const char *annotation;
+    bool is_estimate;
 };
 
 /* How things stood on a thread from `time` on. */
 struct moment {
     uint64_t time;
-    uint64_t cpu_ns;
     struct launcher launcher;
-    const char *activity;        /* its innermost span, or NULL */
-    const struct source *source; /* if it is a sample */
-    bool is_edge;                /* of a span */
+    struct activity activity;
+    bool is_edge; /* of a span */
 };
 
 struct thread_work {
@@ -66,9 +80,10 @@ struct thread_work {
     uint64_t blocked_before;
     uint64_t lowering_begin; /* the latest, until its compilation ends */
     uint64_t lowering_end;
-    struct driver *driver; /* or NULL */
-    GArray *history;       /* struct moments, or NULL */
-    uint64_t called_at;    /* the end of its last call of the driver */
+    struct driver *driver;   /* or NULL */
+    GArray *history;         /* struct moments, or NULL */
+    struct activity sampled; /* the latest */
+    uint64_t called_at;      /* the end of its last call of the driver */
     uint64_t sampled_at;
     uint32_t op_lane; /* where its last sample was drawn */
 };
@@ -100,6 +115,10 @@ struct process_work {
     uint32_t halted_threads;
     uint64_t halted_since;
     bool had_executions;
+    bool had_cpu_executions;
+    uint32_t launching_tid; /* of the latest launch */
+    GArray *gpu_queue;      /* or NULL */
+    uint64_t released_at;
     uint64_t early_op_at; /* the first sample of an op, if no execution had begun by then */
     bool has_early_notice;
     uint64_t read_at;        /* of the latest reading of the launch counters */
@@ -152,9 +171,10 @@ struct replay {
     GHashTable *gpus_by_ordinal;
     GArray *held_work;
     uint64_t gpu_executions;
-    uint64_t gpu_ns;
     uint64_t gpu_ns_without_op;
+    uint64_t gpu_ns_without_line;
     uint64_t gpu_ns_without_module;
+    uint64_t wrong_correlations;
 };
 
 #define EMIT(replay, callback, event)                                                              \
@@ -220,6 +240,7 @@ void steps_begin_span(struct replay *replay, struct open_span *open);
 void steps_end_span(struct replay *replay, const struct open_span *open, const struct span *span);
 void steps_finish_launch(struct replay *replay, const struct process *process, uint64_t flow,
                          uint64_t time);
+void steps_credit_function(const struct process *process, uint32_t function_id, uint64_t ns);
 void steps_take_op_sample(const struct replay *replay, const struct process *process,
                           const struct sample *sample);
 void steps_cut(struct replay *replay, struct thread *thread, uint32_t group);
@@ -260,13 +281,33 @@ void op_tracks_free(struct op_tracks *tracks);
 #define MAX_OP_ARGS 7
 size_t op_describe(const struct op *op, bool is_known, struct span_arg *args);
 
-/* history.c. `sample` is NULL where a span has begun or ended. */
+/* history.c. Note a thread after each change to it; `sample` may be NULL. history_describe() says
+ * what took longest in `stretch` and in `dispatch_ns` more. */
+void history_note_span(struct replay *replay, struct thread *thread, uint64_t time);
 void history_note(struct replay *replay, struct thread *thread, uint64_t time,
                   const struct sample *sample);
-struct launcher history_launcher(const struct thread *thread, uint64_t time);
+struct moment history_at(const struct thread *thread, uint64_t time);
 bool history_has_edge(const struct thread *thread, uint64_t begin, uint64_t end);
-const char *history_describe(struct replay *replay, const struct thread *thread, uint64_t begin,
-                             uint64_t end);
+struct activity history_describe(const struct thread *thread, struct stretch stretch,
+                                 uint64_t dispatch_ns);
+
+/* gpu_queue.c. The last says how much of a stretch that ends now the GPUs surely had work in. */
+void gpu_queue_take(struct replay *replay, const struct record *record);
+void gpu_queue_begin_execution(struct open_span *execution);
+void gpu_queue_end_execution(const struct open_span *execution, uint64_t time);
+void gpu_queue_forget(struct process *process);
+uint64_t gpu_queue_working_ns(const struct process *process, struct stretch stretch,
+                              bool host_is_asleep);
+
+/* gpu_idle.c. `launcher` is the Python thread behind a call. Work comes in the order that it began.
+ */
+struct idle_finder *idle_finder_new(const struct gpu_device *device);
+void idle_finder_free(struct idle_finder *finder);
+void idle_take_call(const struct replay *replay, struct idle_finder *finder,
+                    const struct thread *launcher, struct stretch call,
+                    const struct source *source);
+void idle_take_work(struct replay *replay, struct idle_finder *finder, const struct gpu_work *work);
+void idle_finish(struct replay *replay, struct idle_finder *finder);
 
 /* gpu_calls.c */
 void gpu_take_call(struct replay *replay, const struct record *record);
@@ -276,7 +317,7 @@ void gpu_find_origin(struct replay *replay, struct process *process, uint64_t co
 void gpu_calls_free(struct gpu_calls *calls);
 
 /* gpu.c */
-#define SHORTEST_IDLE_NS 50000
+struct idle_finder *gpu_idle_finder(const struct gpu_device *device);
 const struct gpu_device *gpu_device(struct replay *replay, uint64_t pid, uint64_t ordinal);
 void gpu_take_device(struct replay *replay, const struct record *record);
 void gpu_take_work(struct replay *replay, const struct record *record);

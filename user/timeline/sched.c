@@ -19,6 +19,7 @@ static void leave_cpu(struct replay *replay, struct thread *thread, const struct
     thread->work->running_since = 0;
     waits_begin(thread, (uint32_t)record->sched.state, record->sched.throttled, time);
     waits_set_halted(replay, thread, record->sched.state == STATE_STOPPED, time);
+    history_note(replay, thread, time, NULL);
 }
 
 static void enter_cpu(struct replay *replay, struct thread *thread, uint64_t time)
@@ -27,6 +28,7 @@ static void enter_cpu(struct replay *replay, struct thread *thread, uint64_t tim
     waits_end(replay, thread, time);
     thread->work->running_since = time;
     thread->switches++;
+    history_note(replay, thread, time, NULL);
 }
 
 static void switch_to(struct replay *replay, const struct record *record)
@@ -91,6 +93,7 @@ static void take_waking(struct replay *replay, const struct record *record)
         woken->work->runnable_since = record->time;
         woken->work->is_throttled = record->sched.throttled;
     }
+    history_note(replay, woken, record->time, NULL);
     EMIT(replay, waking, &change);
 }
 
@@ -136,6 +139,7 @@ void sched_forget(struct replay *replay, uint64_t time)
         if (thread->end)
             thread->work->asleep_since = 0;
         waits_end(replay, thread, time);
+        history_note(replay, thread, time, NULL);
     }
 }
 

@@ -37,7 +37,8 @@ static void put_span_times(json_object *object, const struct tally_row *row,
 /* A module that only samples have seen began before the recording, or ran in its gaps. */
 static struct count known_if_any(const struct tally_row *row, struct count count)
 {
-    count.is_known &= !row->op_cpu_ns || row->launches.value + row->spans.value > 0;
+    count.is_known &=
+        !(row->op_cpu_ns || row->gpu_ns) || row->launches.value + row->spans.value > 0;
     return count;
 }
 
@@ -61,6 +62,7 @@ static void add_module_cells(const void *data, struct table *table)
     add_span_times(table, row);
     table_add_time(table, row->op_cpu_ns, row->op_cpu_ns);
     table_add_time(table, row->gpu_ns, row->gpu_ns);
+    device_times_add_cell(table, row->by_device);
     table_add(table, "%s%s", row->name,
               row->guessed && !row->spans.observed ? " (name estimated)" : "");
 }
@@ -77,6 +79,7 @@ static void add_module_fields(const void *data, json_object *object)
     json_put_known(object, "executions", executions.value, executions.is_known);
     json_put_known(object, "cpu_ns", row->op_cpu_ns, row->op_cpu_ns);
     json_put_known(object, "gpu_ns", row->gpu_ns, row->gpu_ns);
+    device_times_put(object, row->by_device);
     put_span_times(object, row, &launches);
 }
 
@@ -174,7 +177,7 @@ static void add_thread_fields(const void *data, json_object *object)
 
 const struct view module_view = {
     .name = "module",
-    .headings = ">LAUNCHES,?>RANGE,>EXECUTIONS,>TOTAL,>MEAN,>MAX,>OPS' CPU,?>GPU,MODULE",
+    .headings = ">LAUNCHES,?>RANGE,>EXECUTIONS,>TOTAL,>MEAN,>MAX,>OPS' CPU,?>GPU,?BY GPU,MODULE",
     .if_empty = "No launches were recorded.",
     .summary_rows = 3,
     .list = list_modules,

@@ -44,8 +44,9 @@ static void close_span(struct replay *replay, struct thread *thread, guint posit
         g_hash_table_insert(thread->process->work->annotations, OBJECT_KEY(open->key), NULL);
     if (open->kind == SPAN_EXECUTION)
         op_tracks_close(replay, thread->process, thread->process->work->op_tracks, open->name);
-    history_note(replay, thread, span.end, NULL);
+    history_note_span(replay, thread, span.end);
     steps_end_span(replay, open, &span);
+    gpu_queue_end_execution(open, span.end);
     compilations_end_span(replay, open, &span, truncated);
     span_output(replay, open, span);
 
@@ -208,8 +209,10 @@ static void begin_span(struct replay *replay, struct thread *thread, const struc
     thread->work->kinds_begun |= 1U << open->kind;
     compilations_begin_span(replay, open);
     g_ptr_array_add(thread->work->open, open);
-    history_note(replay, thread, open->begin, NULL);
+    history_note_span(replay, thread, open->begin);
     steps_begin_span(replay, open);
+    if (open->kind == SPAN_EXECUTION && open->group == GROUP_GPU_LAUNCH)
+        gpu_queue_begin_execution(open);
 }
 
 /* An end with no begin is of a span that was open when its probes went on. */
@@ -219,7 +222,7 @@ static void end_unnamed(struct replay *replay, struct thread *thread, const stru
     struct open_span open = {.kind = (enum span_kind)record->span.kind, .thread = thread};
     uint64_t opened_at = thread->process->work->windows[record->span.group].opened_at;
 
-    if (open.kind == SPAN_EXECUTION)
+    if (open.kind == SPAN_EXECUTION && record->span.group == GROUP_LAUNCH)
         steps_finish_launch(replay, thread->process, 0, record->time);
 
     /* These two have ways out that no begin belongs to, such as a run that fails early. */
@@ -331,6 +334,8 @@ void spans_cut_process(struct replay *replay, struct process *process, uint32_t 
 
     for (size_t i = 0; i < work->threads->len; i++)
         spans_cut_thread(replay, work->threads->pdata[i], group, time);
+    if (group == ALL_GROUPS || group == GROUP_GPU_LAUNCH)
+        gpu_queue_forget(process);
     if (group == ALL_GROUPS || group == GROUP_ANNOTATION)
         g_hash_table_remove_all(work->annotations);
     for (size_t i = 0; group == ALL_GROUPS && i < GROUP_COUNT; i++)

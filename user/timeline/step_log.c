@@ -87,6 +87,10 @@ static void add_to(struct step_sums *sums, const struct step *step)
     sums->count++;
     sums->wall_ns += step_length(step);
     sums->launches += step->launches;
+    sums->queued_ns += step->queued_ns;
+    sums->gpu_ns += step->gpu_ns;
+    sums->gpu_count += step->has_gpu_ns;
+    sums->gpu_wall_ns += step->has_gpu_ns ? step_length(step) : 0;
     for (size_t part = 0; part < PART_COUNT; part++)
         sums->parts[part] += step->parts[part];
 }

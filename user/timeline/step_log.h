@@ -11,6 +11,10 @@ struct step_sums {
     uint64_t wall_ns;
     uint64_t parts[PART_COUNT];
     uint64_t launches;
+    uint64_t queued_ns;
+    uint64_t gpu_ns;
+    uint64_t gpu_count; /* these two are of the steps that have a gpu_ns */
+    uint64_t gpu_wall_ns;
 };
 
 struct step_series {

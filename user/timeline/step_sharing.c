@@ -74,7 +74,8 @@ static void share_out(struct step_sharing *sharing, uint64_t wait_ns)
     sharing->has_shared = true;
 }
 
-void step_sharing_add(struct step_sharing *sharing, const struct step *step, uint64_t executing_ns)
+void step_sharing_add(struct step_sharing *sharing, const struct step *step, uint64_t waited_ns,
+                      uint64_t executing_ns)
 {
     guint count = sharing->held->len;
 
@@ -96,7 +97,7 @@ void step_sharing_add(struct step_sharing *sharing, const struct step *step, uin
     g_array_append_vals(sharing->held, step, 1);
     if (catches_up)
         share_out(sharing, MIN(executing_ns, step_length(step) - 1));
-    if (catches_up || step->parts[PART_EXECUTION] > step_length(step) / 2 || count == MAX_HELD ||
+    if (catches_up || waited_ns > step_length(step) / 2 || count == MAX_HELD ||
         held_ns + step_length(step) > LONGEST_HELD)
         release(sharing);
 }

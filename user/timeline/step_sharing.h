@@ -12,8 +12,10 @@ struct step_sharing *step_sharing_new(void (*emit)(void *context, const struct s
                                       void *context);
 void step_sharing_free(struct step_sharing *sharing);
 
-/* `executing_ns` is how much of the step the job is known to have spent executing. */
-void step_sharing_add(struct step_sharing *sharing, const struct step *step, uint64_t executing_ns);
+/* The thread was seen to wait for its work for `waited_ns` of the step. With the times at which it
+ * rested while that work went on, it is `executing_ns`. */
+void step_sharing_add(struct step_sharing *sharing, const struct step *step, uint64_t waited_ns,
+                      uint64_t executing_ns);
 
 /* For when no step follows on from the last. */
 void step_sharing_flush(struct step_sharing *sharing);

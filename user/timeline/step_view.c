@@ -43,13 +43,30 @@ static char *name_step(const struct step *step)
     return g_strdup_printf("%s %" PRId64, step->name, step->number);
 }
 
-static void add_row(struct table *table, const char *label, const struct step *step,
-                    const char *remark)
+static struct device_times split_by_device(const struct timeline *timeline, const struct step *step)
 {
+    struct device_times times = {.is_one_of_several = timeline->gpus->len > 1};
+
+    for (uint32_t i = 0; step->has_gpu_ns && i < MAX_GPUS; i++) {
+        const struct busy_time *busy =
+            gpu_activity_of(timeline->gpu_activity, step->thread->process->pid, i);
+
+        times.ns[i] = busy ? busy_time_within(busy, (struct stretch){step->begin, step->end}) : 0;
+    }
+    return times;
+}
+
+static void add_row(const struct timeline *timeline, struct table *table, const char *label,
+                    const struct step *step, const char *remark)
+{
+    struct device_times times = split_by_device(timeline, step);
+
     table_add(table, "%s%s", label, step->estimated ? " ~" : "");
     table_add_time(table, step_length(step), true);
     for (size_t part = 0; part < PART_COUNT; part++)
         table_add_time(table, step->parts[part], step->parts[part]);
+    table_add_time(table, step->gpu_ns, step->has_gpu_ns);
+    device_times_add_cell(table, &times);
     table_add(table, "%s", remark);
 }
 
@@ -66,26 +83,26 @@ static void print_title(const struct step_series *series, bool with_pid)
         printf(" in process %u", series->process->pid);
 }
 
-static void print_series(const struct step_series *series, bool with_pid)
+static void print_series(const struct timeline *timeline, const struct step_series *series)
 {
     static const struct {
         const char *label;
         double share;
     } typical[] = {{"fastest", 0}, {"median", 0.5}, {"90%", 0.9}, {"99%", 0.99}};
-    g_autoptr(Table) table = table_new(
-        "STEP,>WALL,>EXECUTION,>COMPILATION,>DISPATCH,>PYTHON,>BLOCKED,>RUNNABLE,WHAT DIFFERED");
+    g_autoptr(Table) table = table_new("STEP,>WALL,>EXECUTION,>COMPILATION,>DISPATCH,>PYTHON,>"
+                                       "BLOCKED,>RUNNABLE,?>GPU,?BY GPU,WHAT DIFFERED");
 
-    print_title(series, with_pid);
+    print_title(series, timeline->processes->len > 1);
     puts(":");
     for (size_t i = 0; i < G_N_ELEMENTS(typical); i++)
-        add_row(table, typical[i].label, series_quantile(series, typical[i].share), "");
+        add_row(timeline, table, typical[i].label, series_quantile(series, typical[i].share), "");
     for (size_t i = 0; i < series->longest->len; i++) {
         const struct step *step = &g_array_index(series->longest, struct step, i);
         g_autofree char *name = name_step(step);
         g_autofree char *remark = explain(series, step);
 
         if (is_outlier(series, step))
-            add_row(table, name, step, remark);
+            add_row(timeline, table, name, step, remark);
     }
     table_print(table, stdout);
 }
@@ -95,7 +112,7 @@ static void print(const struct timeline *timeline, const struct tally *tally)
     g_autoptr(GPtrArray) list = step_log_list(tally->steps);
 
     for (size_t i = 0; i < list->len; i++) {
-        print_series(list->pdata[i], timeline->processes->len > 1);
+        print_series(timeline, list->pdata[i]);
         putchar('\n');
     }
     puts(list->len
@@ -125,6 +142,9 @@ void step_view_print_brief(const struct timeline *timeline, const struct step_se
             separator = ", ";
         }
     }
+    if (series->all.gpu_count)
+        printf("; a GPU was busy for %.0f%%",
+               100 * (double)series->all.gpu_ns / (double)series->all.gpu_wall_ns);
     putchar('\n');
 }
 
@@ -142,6 +162,7 @@ static void put_step(json_object *object, const struct timeline *timeline,
 {
     g_autofree char *name = name_step(step);
     g_autofree char *remark = is_outlier(series, step) ? explain(series, step) : NULL;
+    struct device_times times = split_by_device(timeline, step);
 
     json_put_text(object, "name", name);
     json_put_count(object, "count", 1);
@@ -151,6 +172,8 @@ static void put_step(json_object *object, const struct timeline *timeline,
     json_object_object_add(object, "step", json_object_new_int64(step->number));
     json_put_count(object, "begin_ns", step->begin - timeline->begin);
     put_parts(object, step->parts);
+    json_put_known(object, "gpu_ns", step->gpu_ns, step->has_gpu_ns);
+    device_times_put(object, &times);
     json_put_count(object, "launches", step->launches);
     json_put_count(object, "compiles", step->compiles);
     json_put_flag(object, "outlier", remark);
@@ -188,6 +211,8 @@ static void put_series(json_object *object, json_object *rows, const struct time
     json_put_count(object, "listed", listed);
     json_put_count(object, "wall_ns", series->all.wall_ns);
     put_parts(object, series->all.parts);
+    json_put_known(object, "gpu_ns", series->all.gpu_ns, series->all.gpu_count);
+    json_put_known(object, "gpu_wall_ns", series->all.gpu_wall_ns, series->all.gpu_count);
     json_put_count(object, "median_ns", step_length(series_quantile(series, 0.5)));
     json_put_count(object, "p90_ns", step_length(series_quantile(series, 0.9)));
     json_put_count(object, "p99_ns", step_length(series_quantile(series, 0.99)));

@@ -30,6 +30,8 @@ struct reading {
     uint64_t unprobed_ns; /* the part of that in which launches were not probed */
     uint64_t op_ns;       /* sampled, in its whole process */
     uint64_t cpu_ns;
+    uint64_t queued_ns;     /* execution on a GPU */
+    uint64_t overlapped_ns; /* the part of that in which the thread was not waiting for it */
 };
 
 /* Where a step may begin or end. */
@@ -109,7 +111,7 @@ void steps_free(struct stepping *stepping)
 }
 
 /* While another thread executes, the job is getting on whatever this one does. */
-static enum step_part part_of(const struct thread *thread)
+static enum step_part part_of(const struct thread *thread, bool gpus_are_idle)
 {
     const struct thread_work *work = thread->work;
     const struct driver *driver = work->driver;
@@ -124,9 +126,38 @@ static enum step_part part_of(const struct thread *thread)
         return PART_RUNNABLE;
     if (driver->executions)
         return PART_EXECUTION;
+    if (work->asleep_since && work->wait_reason == WAIT_RESULT)
+        return gpus_are_idle ? PART_DISPATCH : PART_EXECUTION;
     if (work->asleep_since)
-        return work->wait_reason == WAIT_RESULT ? PART_EXECUTION : PART_BLOCKED;
+        return PART_BLOCKED;
     return driver->dispatches ? PART_DISPATCH : PART_PYTHON;
+}
+
+/* While its GPU works, the job is getting on too. Books that time, and says what the rest is.
+ * Without CUPTI a wait outside a dispatch may be for a transfer, which the queue does not show. */
+static enum step_part book_gpu_time(const struct replay *replay, const struct thread *thread,
+                                    uint64_t time, uint64_t *length)
+{
+    const struct gpu_activity *activity = replay->timeline->gpu_activity;
+    const struct process *process = thread->process;
+    const struct thread_work *work = thread->work;
+    struct driver *driver = work->driver;
+    struct stretch stretch = {driver->now.time, time};
+    bool is_measured = gpu_activity_covers(activity, process->pid, stretch);
+    enum step_part part =
+        part_of(thread, is_measured || (process->work->gpu_queue && driver->has_executed &&
+                                        driver->dispatches));
+    uint64_t working =
+        part == PART_COMPILE || process->work->halted_threads ? 0
+        : is_measured ? busy_time_within(gpu_activity_of(activity, process->pid, ALL_GPUS), stretch)
+                      : gpu_queue_working_ns(process, stretch, work->asleep_since);
+
+    driver->now.parts[PART_EXECUTION] += working;
+    driver->now.queued_ns += working;
+    driver->now.overlapped_ns +=
+        work->asleep_since && work->wait_reason == WAIT_RESULT ? 0 : working;
+    *length -= working;
+    return part;
 }
 
 void steps_advance(const struct replay *replay, const struct thread *thread, uint64_t time)
@@ -137,12 +168,13 @@ void steps_advance(const struct replay *replay, const struct thread *thread, uin
         return;
     bool is_probed = thread->process->work->windows[GROUP_LAUNCH].state == WINDOW_ON;
     uint64_t length = time - driver->now.time;
-    enum step_part part = part_of(thread);
-    uint64_t executing = part == PART_BLOCKED ? MIN(driver->unbooked_ns, length) : 0;
+    uint64_t rest = length;
+    enum step_part part = book_gpu_time(replay, thread, time, &rest);
+    uint64_t executing = part == PART_BLOCKED ? MIN(driver->unbooked_ns, rest) : 0;
 
     driver->unbooked_ns -= executing;
     driver->now.parts[PART_EXECUTION] += executing;
-    driver->now.parts[part] += length - executing;
+    driver->now.parts[part] += rest - executing;
     driver->now.blind_ns += is_probed && replay->sched.state == WINDOW_ON ? 0 : length;
     driver->now.unprobed_ns += is_probed ? 0 : length;
     driver->now.op_ns = thread->process->work->stepping->op_ns;
@@ -163,7 +195,7 @@ void steps_take_op_sample(const struct replay *replay, const struct process *pro
         const struct thread *thread = stepping->drivers->pdata[i];
         struct driver *driver = thread->work->driver;
 
-        if (part_of(thread) != PART_BLOCKED)
+        if (part_of(thread, false) != PART_BLOCKED)
             continue;
         driver->unbooked_ns = MIN(driver->unbooked_ns + sample->period, 2 * sample->period);
         steps_advance(replay, thread, sample->time);
@@ -187,8 +219,16 @@ uint64_t steps_blocked_ns(const struct thread *thread)
 static void hand_over(void *context, const struct step *step)
 {
     struct replay *replay = context;
+    const struct gpu_activity *activity = replay->timeline->gpu_activity;
+    uint32_t pid = step->thread->process->pid;
+    struct stretch stretch = {step->begin, step->end};
+    struct step whole = *step;
 
-    EMIT(replay, step, step);
+    whole.has_gpu_ns = gpu_activity_covers(activity, pid, stretch);
+    if (whole.has_gpu_ns)
+        whole.queued_ns = whole.gpu_ns =
+            busy_time_within(gpu_activity_of(activity, pid, ALL_GPUS), stretch);
+    EMIT(replay, step, &whole);
 }
 
 static struct driver *get_driver(struct replay *replay, struct thread *thread, uint64_t time)
@@ -225,14 +265,17 @@ static void emit(struct replay *replay, struct step step, const struct reading *
         rest -= step.parts[part];
     }
     step.parts[PART_COMPILE] = rest;
+    step.queued_ns = MIN(elapsed(from->queued_ns, to->queued_ns), step.parts[PART_EXECUTION]);
     step.launches = to->launches - from->launches;
     step.compiles = to->compiles - from->compiles;
     step.estimated = to->blind_ns > from->blind_ns;
     if (is_unprobed) {
         uint64_t resting_ns = elapsed(elapsed(from->cpu_ns, to->cpu_ns), step.end - step.begin);
+        uint64_t overlapped_ns = to->overlapped_ns - from->overlapped_ns;
+        uint64_t waited_ns = elapsed(overlapped_ns, step.parts[PART_EXECUTION]);
 
-        step_sharing_add(driver->sharing, &step,
-                         MAX(step.parts[PART_EXECUTION], MIN(to->op_ns - from->op_ns, resting_ns)));
+        step_sharing_add(driver->sharing, &step, waited_ns,
+                         MAX(waited_ns, MIN(to->op_ns - from->op_ns + overlapped_ns, resting_ns)));
     } else {
         step_sharing_flush(driver->sharing);
         hand_over(replay, &step);
@@ -355,7 +398,8 @@ static void add_boundary(struct replay *replay, const struct thread *thread, str
     memcpy(boundary->name, name, strlen(name) + 1);
     backlog_add_moment(driver->backlog, boundary);
 
-    if (waiting == 0 || thread->process->work->stepping->executions > 0)
+    if (waiting == 0 || thread->process->work->stepping->executions > 0 ||
+        gpu_queue_working_ns(thread->process, (struct stretch){0, 1}, true))
         driver->progress_at = driver->now.time;
     if (driver->now.time > driver->progress_at + LONGEST_HANDOVER || waiting == MAX_BOUNDARIES)
         backlog_forget_launches(driver->backlog);
@@ -396,6 +440,7 @@ void steps_finish_launch(struct replay *replay, const struct process *process, u
 
         if (flow && backlog_end_execution(driver->backlog, flow)) {
             driver->progress_at = time;
+            driver->has_executed = true;
             cross_boundaries(replay, thread, true);
         } else if (!flow && !driver->has_executed) {
             driver->progress_at = time;
@@ -405,16 +450,37 @@ void steps_finish_launch(struct replay *replay, const struct process *process, u
     }
 }
 
+void steps_credit_function(const struct process *process, uint32_t function_id, uint64_t ns)
+{
+    struct function *function =
+        g_hash_table_lookup(stepping_of(process)->functions, GSIZE_TO_POINTER(function_id));
+
+    if (function)
+        function->execution_ns += ns;
+}
+
+/* An execution on a GPU only queues its work, which is dispatch. */
+static bool does_its_work(const struct open_span *open)
+{
+    return open->kind == SPAN_EXECUTION && open->group == GROUP_LAUNCH;
+}
+
+static bool is_dispatching(const struct open_span *open)
+{
+    return open->kind == SPAN_DISPATCH || (open->kind == SPAN_EXECUTION && !does_its_work(open));
+}
+
 static void begin_execution(struct replay *replay, const struct open_span *open)
 {
     struct stepping *stepping = open->thread->process->work->stepping;
 
     steps_advance_process(replay, open->thread->process, open->begin);
-    stepping->executions++;
+    stepping->executions += does_its_work(open);
     for (size_t i = 0; open->flow_in && i < stepping->drivers->len; i++) {
         struct driver *driver = ((struct thread *)stepping->drivers->pdata[i])->work->driver;
 
-        driver->has_executed |= backlog_begin_execution(driver->backlog, open->flow_in);
+        driver->has_executed |=
+            backlog_begin_execution(driver->backlog, open->flow_in) && does_its_work(open);
     }
 }
 
@@ -426,11 +492,6 @@ static void begin_compile(struct driver *driver)
         return;
     memcpy(driver->now.parts, driver->before_tracing.parts, sizeof(driver->now.parts));
     driver->now.parts[PART_COMPILE] += driver->now.time - driver->before_tracing.time;
-}
-
-static bool is_compiling(const struct open_span *open)
-{
-    return open->kind == SPAN_COMPILE || open->jax == JAX_TRACING || open->jax == JAX_LOWERING;
 }
 
 void steps_begin_span(struct replay *replay, struct open_span *open)
@@ -467,9 +528,9 @@ void steps_begin_span(struct replay *replay, struct open_span *open)
     if (open->kind == SPAN_COMPILE)
         begin_compile(driver);
     driver->now.launches += open->kind == SPAN_LAUNCH;
-    driver->dispatches += open->kind == SPAN_DISPATCH;
-    driver->executions += open->kind == SPAN_EXECUTION;
-    driver->compiling += is_compiling(open);
+    driver->dispatches += is_dispatching(open);
+    driver->executions += does_its_work(open);
+    driver->compiling += span_is_compiling(open);
 }
 
 void steps_end_span(struct replay *replay, const struct open_span *open, const struct span *span)
@@ -479,22 +540,18 @@ void steps_end_span(struct replay *replay, const struct open_span *open, const s
     struct driver *driver = thread->work->driver;
 
     steps_advance(replay, thread, span->end);
-    if (open->kind == SPAN_EXECUTION) {
-        struct function *function =
-            g_hash_table_lookup(stepping->functions, GSIZE_TO_POINTER(open->function_id));
-
+    if (open->kind == SPAN_EXECUTION && !open->has_reservation) {
         steps_advance_process(replay, thread->process, span->end);
-        stepping->executions--;
-        if (function)
-            function->execution_ns += span->end - span->begin;
+        stepping->executions -= does_its_work(open);
+        steps_credit_function(thread->process, open->function_id, span->end - span->begin);
         if (!span->truncated && (open->flow_in || open->group == GROUP_LAUNCH))
             steps_finish_launch(replay, thread->process, open->flow_in, span->end);
     }
     if (!open->is_in_steps)
         return;
-    driver->dispatches -= open->kind == SPAN_DISPATCH;
-    driver->executions -= open->kind == SPAN_EXECUTION;
-    driver->compiling -= is_compiling(open);
+    driver->dispatches -= is_dispatching(open);
+    driver->executions -= does_its_work(open);
+    driver->compiling -= span_is_compiling(open);
     if (open == driver->annotation) {
         driver->annotation = NULL;
         if (!span->truncated)

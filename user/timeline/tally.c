@@ -32,7 +32,8 @@ static guint hash_cost(const void *data)
     const struct tally_cost *cost = data;
 
     return g_direct_hash(cost->op) * 31 + g_direct_hash(cost->code) * 8191 +
-           g_direct_hash(cost->source) + g_direct_hash(cost->process) + cost->role;
+           g_direct_hash(cost->source) + g_direct_hash(cost->process) +
+           g_direct_hash(cost->device) + cost->role;
 }
 
 static gboolean costs_equal(const void *left, const void *right)
@@ -41,7 +42,7 @@ static gboolean costs_equal(const void *left, const void *right)
     const struct tally_cost *b = right;
 
     return a->op == b->op && a->code == b->code && a->source == b->source &&
-           a->process == b->process && a->role == b->role;
+           a->process == b->process && a->device == b->device && a->role == b->role;
 }
 
 static struct tally_row *find_row(struct sink *sink, const struct process *process,
@@ -148,9 +149,10 @@ static void add_span(struct sink *sink, const struct span *span)
         return;
 
     struct tally_row *row =
-        find_row(sink, span->thread->process, span->kind, span->group, span->name);
+        find_row(sink, span->thread->process, span->kind,
+                 span->kind == SPAN_EXECUTION ? GROUP_LAUNCH : span->group, span->name);
     uint64_t length = span->end - span->begin - span->halted_ns;
-    if (span->kind != SPAN_EXECUTION || span->group != GROUP_LAUNCH)
+    if (span->kind != SPAN_EXECUTION)
         note_time(&row->spacing, span->begin);
 
     observe(sink, row,
@@ -251,23 +253,41 @@ static void add_run(struct sink *sink, const struct op_run *run)
     program->probed_executions = MAX(program->probed_executions, cost->runs);
 }
 
+static void start(struct sink *sink, const struct timeline *timeline)
+{
+    ((struct tally *)sink)->has_several_gpus = timeline->gpus->len > 1;
+}
+
 static void add_gpu_work(struct sink *sink, const struct gpu_work *work)
 {
-    struct tally_cost *cost = find_cost(
-        sink, (struct tally_cost){
-                  .op = work->op, .code = work->code, .role = work->op ? ROLE_OP : ROLE_GPU});
+    uint64_t length = work->end - work->begin;
+    struct tally_cost *cost =
+        find_cost(sink, (struct tally_cost){.op = work->op,
+                                            .code = work->code,
+                                            .source = work->source,
+                                            .device = work->device,
+                                            .role = work->op ? ROLE_OP : ROLE_GPU});
 
     cost->gpu_count++;
-    cost->gpu_ns += work->end - work->begin;
-    if (work->op)
-        find_row(sink, work->process, SPAN_EXECUTION, GROUP_GPU_LAUNCH, work->op->module)->gpu_ns +=
-            work->end - work->begin;
+    cost->gpu_ns += length;
+    cost->gpu_runs += work->begins_run;
+    cost->copied_bytes += work->kind == GPU_COPY ? work->bytes : 0;
+    if (!work->op)
+        return;
+
+    struct tally_row *row = find_module(sink, work->process, work->op->module);
+    if (!row->by_device)
+        row->by_device = g_new0(struct device_times, 1);
+    row->by_device->ns[work->device->number] += length;
+    row->gpu_ns += length;
 }
 
 static void add_gpu_idle(struct sink *sink, const struct gpu_idle *idle)
 {
-    struct tally_row *row = find_row(sink, NULL, TALLY_IDLE, GROUP_NONE, idle->cause);
+    struct tally_row *row = find_row(sink, NULL, TALLY_IDLE, GROUP_NONE, idle->name);
 
+    row->guessed |= idle->is_estimate;
+    row->idle = *idle;
     row->observed++;
     row->whole_ns += idle->end - idle->begin;
     row->sums.wall_ns = (double)row->whole_ns;
@@ -289,11 +309,18 @@ static void add_wait(struct sink *sink, const struct wait *wait)
     wait_log_add(((struct tally *)sink)->waits, wait);
 }
 
+static void free_row(void *row)
+{
+    g_free(((struct tally_row *)row)->by_device);
+    g_free(row);
+}
+
 struct tally *tally_new(void)
 {
-    struct tally *tally = g_new(struct tally, 1);
+    struct tally *tally = g_new0(struct tally, 1);
 
-    tally->sink = (struct sink){.span = add_span,
+    tally->sink = (struct sink){.start = start,
+                                .span = add_span,
                                 .launch = add_launch,
                                 .counted = add_counted,
                                 .weight = add_weight,
@@ -307,7 +334,7 @@ struct tally *tally_new(void)
     tally->steps = step_log_new();
     tally->compiles = compile_log_new();
     tally->waits = wait_log_new();
-    tally->rows = g_hash_table_new_full(hash_row, rows_equal, g_free, NULL);
+    tally->rows = g_hash_table_new_full(hash_row, rows_equal, free_row, NULL);
     tally->costs = g_hash_table_new_full(hash_cost, costs_equal, g_free, NULL);
     tally->windows = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
     tally->programs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -348,10 +375,7 @@ static int compare_rows(const void *left, const void *right)
 
 static void merge(struct tally_row *sum, const struct tally_row *part)
 {
-    struct count launches =
-        part->kind == SPAN_EXECUTION && part->group == GROUP_LAUNCH
-            ? count_launches(part)
-            : (struct count){.is_known = part->process && !part->process->gap_ns[GROUP_LAUNCH]};
+    struct count launches = part->kind == SPAN_EXECUTION ? count_launches(part) : (struct count){0};
     struct count spans = count_spans(part);
 
     /* The windows' times stand for as many spans as there were. */
@@ -366,6 +390,8 @@ static void merge(struct tally_row *sum, const struct tally_row *part)
     sum->max_ns = MAX(sum->max_ns, part->max_ns);
     sum->op_cpu_ns += part->op_cpu_ns;
     sum->gpu_ns += part->gpu_ns;
+    for (size_t i = 0; part->by_device && i < MAX_GPUS; i++)
+        sum->by_device->ns[i] += part->by_device->ns[i];
     sum->guessed |= part->guessed;
     sum->scaled |= part->scaled;
 }
@@ -393,6 +419,20 @@ static bool has_run(const struct tally_row *row)
            row->gpu_ns || row->observed || count_launches(row).value;
 }
 
+/* One block, with a module's times by device at its end. */
+static struct tally_row *new_sum(const struct tally *tally, const struct tally_row *part)
+{
+    bool is_module = part->kind == SPAN_EXECUTION;
+    struct tally_row *sum = g_malloc0(sizeof(*sum) + (is_module ? sizeof(*sum->by_device) : 0));
+
+    *sum = (struct tally_row){.name = part->name, .kind = part->kind, .idle = part->idle};
+    if (is_module) {
+        sum->by_device = (struct device_times *)(sum + 1);
+        sum->by_device->is_one_of_several = tally->has_several_gpus;
+    }
+    return sum;
+}
+
 void tally_list(const struct tally *tally, enum span_kind kind, GPtrArray *rows)
 {
     g_autoptr(GHashTable) sums = g_hash_table_new(g_str_hash, g_str_equal);
@@ -406,8 +446,7 @@ void tally_list(const struct tally *tally, enum span_kind kind, GPtrArray *rows)
 
         struct tally_row *sum = g_hash_table_lookup(sums, part->name);
         if (!sum) {
-            sum = g_new(struct tally_row, 1);
-            *sum = (struct tally_row){.name = part->name, .kind = kind};
+            sum = new_sum(tally, part);
             g_hash_table_insert(sums, (char *)sum->name, sum);
             g_ptr_array_add(rows, sum);
         }

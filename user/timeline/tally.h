@@ -2,6 +2,7 @@
 #pragma once
 
 #include "timeline/compile_log.h"
+#include "timeline/device_times.h"
 #include "timeline/step_log.h"
 #include "timeline/wait_log.h"
 
@@ -74,7 +75,9 @@ struct tally_row {
     uint64_t max_ns;
     uint64_t op_cpu_ns; /* of a module */
     uint64_t gpu_ns;
-    bool guessed; /* the module's name comes from its function's */
+    struct device_times *by_device; /* or NULL */
+    struct gpu_idle idle;           /* in a row of idle time: one of its gaps */
+    bool guessed;                   /* the module's name comes from its function's */
     bool scaled;
 };
 
@@ -83,7 +86,8 @@ struct tally_cost {
     const struct op *op;
     const struct frame *code;
     const struct source *source;
-    const struct process *process; /* for runs */
+    const struct process *process;   /* for runs */
+    const struct gpu_device *device; /* for its work */
     enum sample_role role;
     uint64_t samples;
     uint64_t inferred;
@@ -93,6 +97,8 @@ struct tally_cost {
     uint64_t wall_ns;
     uint64_t gpu_count;
     uint64_t gpu_ns;
+    uint64_t gpu_runs;
+    uint64_t copied_bytes;
 };
 
 struct tally {
@@ -102,6 +108,7 @@ struct tally {
     GHashTable *costs;   /* a set of struct tally_cost */
     GHashTable *programs;
     GStringChunk *names;
+    bool has_several_gpus;
     struct step_log *steps;
     struct compile_log *compiles;
     GHashTable *waits;

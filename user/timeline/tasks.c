@@ -34,6 +34,7 @@ void tasks_free_process(void *data)
     g_hash_table_unref(process->work->modules);
     g_hash_table_unref(process->work->callers);
     op_tracks_free(process->work->op_tracks);
+    g_clear_pointer(&process->work->gpu_queue, g_array_unref);
     gpu_calls_free(process->work->gpu_calls);
     steps_free(process->work->stepping);
     record_free(process->work->identity);

@@ -84,6 +84,8 @@ static void take_rest(struct replay *replay, const struct record *record)
         take_resident(replay, record);
     else if (record->type == RECORD_GPU_CALL || record->type == RECORD_NVTX_RANGE)
         gpu_take_call(replay, record);
+    else if (record->type == RECORD_RESERVATION)
+        gpu_queue_take(replay, record);
     else if (record->type == RECORD_GPU_NODE)
         gpu_take_node(replay, record);
     else if (record->type == RECORD_GPU_WORK)
@@ -174,23 +176,36 @@ static struct timeline *timeline_new(const struct record *start, char *const *us
     timeline->traced_annotations = g_ptr_array_new_with_free_func(g_free);
     timeline->gpus = g_ptr_array_new_with_free_func(gpu_free_device);
     timeline->neighbours = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    timeline->gpu_activity = gpu_activity_new();
     timeline->programs = programs_new();
     timeline->catalog = catalog_new(timeline->programs, user_code);
     timeline->quality.overhead = -1;
     return timeline;
 }
 
-/* Modules and devices can come after the work that needs them. */
+/* Modules and devices can come after the work that needs them, and that work after its step. */
 static void look_ahead(struct replay *replay, struct capture_reader *reader)
 {
     struct record record;
+    bool has_gpu_work = false;
 
     while (capture_read(reader, &record)) {
+        has_gpu_work |= record.type == RECORD_GPU_WORK;
         if (record.type == RECORD_HLO)
             programs_take(replay->timeline->programs, &record);
         else if (record.type == RECORD_GPU_DEVICE)
             gpu_take_device(replay, &record);
     }
+    capture_read_start(reader, &record, NULL);
+    if (!has_gpu_work)
+        return;
+
+    while (capture_read(reader, &record))
+        gpu_activity_take(replay->timeline->gpu_activity, &record,
+                          record.type == RECORD_GPU_WORK
+                              ? gpu_device(replay, record.work.pid, record.work.device)->number
+                              : 0);
+    gpu_activity_finish(replay->timeline->gpu_activity);
     capture_read_start(reader, &record, NULL);
 }
 
@@ -262,6 +277,7 @@ void timeline_free(struct timeline *timeline)
     g_ptr_array_unref(timeline->traced_annotations);
     g_ptr_array_unref(timeline->gpus);
     g_hash_table_unref(timeline->neighbours);
+    gpu_activity_free(timeline->gpu_activity);
     catalog_free(timeline->catalog);
     programs_free(timeline->programs);
     g_free(timeline->host);

@@ -6,6 +6,7 @@
 
 #include "capture/reader.h"
 
+#include "timeline/gpu_activity.h"
 #include "timeline/programs.h"
 
 /* What is not known is "". */
@@ -143,9 +144,12 @@ struct step {
     uint64_t begin;
     uint64_t end;
     uint64_t parts[PART_COUNT]; /* they add up to its length */
+    uint64_t gpu_ns;            /* in which a GPU ran its work; see `has_gpu_ns` */
+    uint64_t queued_ns;         /* in which a GPU had work, as far as that is known at all */
     uint64_t launches;
     uint64_t compiles;
-    bool estimated; /* launches or scheduling were not probed for all of it */
+    bool has_gpu_ns; /* CUPTI recorded all of it */
+    bool estimated;  /* launches or scheduling were not probed for all of it */
 };
 
 struct compilation {
@@ -227,14 +231,18 @@ struct op_run {
     bool truncated;
 };
 
-#define MAX_GPUS 64
-
 struct gpu_device {
     uint32_t number; /* below MAX_GPUS: its ordinal, unless another GPU has that */
     char *name;
     char *uuid;
     uint64_t clock_khz, cores, bandwidth, memory, major, minor;
     struct device_work *work; /* private */
+};
+
+enum gpu_purpose {
+    FOR_COMPUTING,
+    FOR_TRANSFER, /* to or from the host, or another GPU */
+    FOR_COLLECTIVE,
 };
 
 /* A kernel, a copy or a memset. These are handed over late, and mostly in the order that they
@@ -251,20 +259,39 @@ struct gpu_work {
     uint64_t node;
     uint64_t bytes;
     uint64_t correlation; /* the flow of the call that queued it, or 0 */
-    uint64_t called_at;
-    const char *before;  /* what that call's thread was doing before it, or NULL */
-    const struct op *op; /* NULL if even the module is unknown */
+    enum gpu_purpose purpose;
+    const struct source *source; /* the line that launched it, or NULL */
+    const struct op *op;         /* NULL if even the module is unknown */
     bool op_is_known;
-    bool is_first; /* of its call's */
+    bool is_first;   /* of its call's */
+    bool begins_run; /* of its op, which may have several kernels */
     const struct span_arg *args;
     size_t arg_count;
 };
 
+enum idle_cause {
+    IDLE_UNKNOWN,
+    IDLE_DISPATCH,
+    IDLE_PYTHON,
+    IDLE_INPUT,
+    IDLE_COMPILE,
+    IDLE_TRANSFER,
+    IDLE_COLLECTIVE,
+    IDLE_SCHEDULER,
+    IDLE_QUEUED,
+};
+
+const char *idle_cause_name(enum idle_cause cause);
+
+/* A time in which a GPU computed nothing. */
 struct gpu_idle {
     const struct gpu_device *device;
     uint64_t begin;
     uint64_t end;
-    const char *cause;
+    const char *name; /* the cause in words, with its line and its GPU */
+    enum idle_cause cause;
+    const struct source *source; /* or NULL */
+    bool is_estimate;
 };
 
 /* A slice on a track that is not a thread's. Marks on one track nest as spans do, and an instant
@@ -310,6 +337,7 @@ struct quality {
     uint64_t broken_stacks;
     uint64_t gpu_records;
     uint64_t lost_gpu_records;
+    uint64_t gpu_ns; /* of all the work */
     uint64_t inferred_samples;
     uint64_t op_samples; /* these two are the samples of XLA's work */
     uint64_t unattributed_samples;
@@ -342,6 +370,7 @@ struct timeline {
     GPtrArray *traced_annotations; /* the first few names */
     GHashTable *neighbours;        /* a pid to its struct other_process */
     GPtrArray *gpus;
+    struct gpu_activity *gpu_activity;
     struct programs *programs;
     struct catalog *catalog;
     struct quality quality;

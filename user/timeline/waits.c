@@ -128,4 +128,5 @@ void waits_take(struct replay *replay, const struct record *record)
     work->runs_python |= stack_has_python(resting.stack);
     work->wait_stack = resting.stack;
     work->wait_reason = resting.reason;
+    history_note(replay, thread, record->time, NULL);
 }

@@ -1,33 +1,26 @@
-"""Jobs on the stand-in GPU of tests/cuda. STANDIN names the folder of CUDA 12's or 13's.
-
-Their modules are compiled by real JAX, for the CPU. Each op becomes a kernel of a known length.
-"""
+"""JAX jobs for the rig of tests/cuda, where each kernel takes a known time."""
 
 import ctypes
-import os
-import re
+import gc
+import queue
 import threading
 import time
-from ctypes import c_char_p, c_long, c_size_t, c_uint64, c_void_p
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from corpus import truth
 from jax.profiler import StepTraceAnnotation, TraceAnnotation
-
-ROOT = Path(os.environ["STANDIN"])
-STREAM, OTHER_GPU = 7, 1003
-DURATIONS = {"project": 300_000, "wave": 200_000, "twin0": 50_000, "twin1": 70_000}
-
-cuda = ctypes.CDLL(ROOT / "libcuda.so.1")
-plugin = ctypes.CDLL(next(ROOT.glob("jax_plugins/*/xla_cuda_plugin.so")))
-plugin.standin_load.restype = c_void_p
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 
-def load_cupti():
-    return ctypes.CDLL(next(ROOT.glob("nvidia/*/lib/libcupti.so.*")))
+def totals():
+    """What the driver has run so far: the kernels and their time, for each device."""
+    words = (ctypes.c_uint64 * 16).in_dll(ctypes.CDLL("libcuda.so.1"), "standin_totals")
+    return np.array(words).reshape(8, 2)
 
 
+@jax.jit
 def model(a, b, c, d):
     with jax.named_scope("encoder"), jax.named_scope("project"):
         projected = a @ a.T  # @project
@@ -35,150 +28,153 @@ def model(a, b, c, d):
         wave = jnp.sin(b) + 1  # @wave
     with jax.named_scope("twin0"):
         c = jnp.exp(c) * c
+    c, d = jax.lax.optimization_barrier((c, d))
     with jax.named_scope("twin1"):
         d = jnp.exp(d) * d
-    return projected, wave, c, d
+    with jax.named_scope("total"):
+        total = a.sum(0)
+    return projected, wave, c, d, total
 
 
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+def warm_model(size=256, device=None):
+    """Returns a function that launches it. Its graph is built by then."""
+    arguments = [jax.device_put(np.ones((size, size), "float32"), device)] * 4
+    for _ in range(3):
+        jax.block_until_ready(model(*arguments))
+    return lambda: model(*arguments)
 
 
-def load_model(uses_graph, size=32, program=40):
-    """As on a GPU, a product runs a library's kernel, and identical fusions share one."""
-    compiled = jax.jit(model).lower(*[jnp.ones((size, size))] * 4).compile()
-    module = compiled.runtime_executable().hlo_modules()[0].as_serialized_hlo_module_proto()
-    module += b"\x28" + varint(program)  # its id: of a repeated field, the last counts
-    proto = b"\x0a" + varint(len(module)) + module
-    executable = c_void_p(
-        plugin.standin_load(b"jit_model", c_long(program), proto, c_size_t(len(proto)), uses_graph)
-    )
-    entry = compiled.as_text().partition("\nENTRY ")[2]
-    ops = {
-        scope: re.search(rf"%([\w.-]+) = [^\n]* (fusion|dot)\([^\n]*/{scope}/", entry)[1]
-        for scope in DURATIONS
-    }
-    kernels = {scope: re.sub(r"\W", "_", op) for scope, op in ops.items()}
-    kernels |= {"project": "_ZN7cutlass6KernelI4gemmEEvT_", "twin1": kernels["twin0"]}
-    for scope, op in ops.items():
-        duration = c_uint64(DURATIONS[scope])
-        plugin.standin_add_op(executable, op.encode(), kernels[scope].encode(), duration)
-    return executable
-
-
-def execute(executable, stream=STREAM):
-    plugin.standin_execute(executable, c_void_p(stream))
-    cuda.cuStreamSynchronize(c_void_p(stream))
-
-
-def train(executable, steps):
-    for n in range(int(steps)):
+def train(launch, count):
+    for n in range(int(count)):
         with StepTraceAnnotation("train", step_num=n):
             with TraceAnnotation("load batch"):
-                time.sleep(0.003)
-            cuda.cuMemcpyHtoDAsync_v2(None, None, c_size_t(4096), c_void_p(STREAM))
-            execute(executable)
+                time.sleep(0.003)  # @load
+            jax.block_until_ready(launch())
 
 
-def state():
-    cupti = load_cupti()
-    return {"subscribed": cupti.standin_is_subscribed(), "hooked": cupti.standin_is_hooked()}
-
-
-def steps(count, graph=""):
-    """`graph` is "early" or "late": whether it is built before the job is ready."""
-    cuda.cuInit(0)
-    executable = load_model(bool(graph))
-    if graph == "early":
-        execute(executable)
+def steps(count):
+    launch = warm_model()
     yield "ready"
     while True:
-        train(executable, count)
+        train(launch, count)
         yield "done"
 
 
 def from_the_start(count):
-    cuda.cuInit(0)
-    train(load_model(True), count)
+    train(warm_model(), int(count) - 3)
     return iter(())
 
 
-def variety():
-    """Two GPUs from two threads, two modules of one name, transfers, and all kinds of ranges."""
-    cuda.cuInit(0)
-    nvtx, cupti = ctypes.CDLL(ROOT / "libnvToolsExt.so.1"), load_cupti()
-    small, big = load_model(False, 8, 41), load_model(False, 64, 42)
+def frees_a_module(count):
+    launch, other = warm_model(), jax.jit(lambda x: x * 2)
+    other(jnp.ones(4)).block_until_ready()
     yield "ready"
-    other = threading.Thread(target=lambda: [execute(big, OTHER_GPU) for _ in range(3)])
-    other.start()
-    nvtx.nvtxRangePushA(b"library range")
-    cupti.standin_marker(5, c_char_p(b"injected range"))
-    cuda.cuMemsetD8Async(None, 0, c_size_t(1000), c_void_p(2))
-    cuda.cuMemcpyPeerAsync(None, None, None, None, c_size_t(2000), c_void_p(2))
-    execute(small)
-    plugin.standin_annotate(b"outer", b"inner")
-    cupti.standin_marker(5, None)
-    nvtx.nvtxRangePop()
-    other.join()
+    train(launch, 1)
+    other.clear_cache()
+    del other
+    gc.collect()
+    train(launch, int(count) - 1)
     yield "done"
 
 
-def watched(graph=""):
-    """Each part launches once, and says CUPTI's state. Parts after "idle" launch nothing."""
-    cuda.cuInit(0)
-    executable = load_model(bool(graph))
-    while True:
-        if graph != "idle":
-            execute(executable)
-        yield state()
-
-
-def before_cuda_starts():
-    executable = load_model(False)
+def namesakes():
+    """Two modules of one name, on two devices."""
+    small, big = (warm_model(size, jax.devices()[n]) for n, size in enumerate((128, 512)))
     yield "ready"
-    cuda.cuInit(0)
-    execute(executable)
+    jax.block_until_ready([small(), big(), big(), big()])
     yield "done"
 
 
-def subscribed_already():
-    cuda.cuInit(0)
-    callback = ctypes.CFUNCTYPE(None)(lambda: None)
-    assert load_cupti().cuptiSubscribe(ctypes.byref(c_void_p()), callback, None) == 0
-    executable = load_model(False)
-    while True:
-        execute(executable)
-        yield state()
-
-
-def forks():
-    """The child calls CUDA as a careless data loader might. Says how it ended."""
-    cuda.cuInit(0)
-    executable = load_model(False)
+def eager(count):
+    x = jnp.ones((64, 64))
+    jnp.sin(x).block_until_ready()
     yield "ready"
-    execute(executable)
-    if (child := os.fork()) == 0:
-        cuda.cuMemsetD8Async(None, 0, c_size_t(1000), c_void_p(2))
-        has_channel = "jitscope-channel" in Path("/proc/self/maps").read_text()
-        ctypes.CDLL(None).exit(int(has_channel))
-    status = os.waitpid(child, 0)[1]
-    execute(executable)
-    yield status
+    for _ in range(int(count)):
+        jnp.sin(x)  # @once
+        jnp.sin(jnp.sin(x)).block_until_ready()  # @twice
+    yield "done"
 
 
-def flood(launches, per_second=0, nodes=1000):
-    """Graphs of many short kernels. Says how long it took."""
-    cuda.cuInit(0)
-    executable = c_void_p(plugin.standin_load(b"jit_flood", c_long(1), b"", c_size_t(0), True))
-    for n in range(nodes):
-        plugin.standin_add_op(executable, b"op.%d" % n, b"kernel_%d" % n, c_uint64(100))
-    execute(executable)
+def runs_ahead(style, seconds=1):
+    """Of its two functions, one takes longer to queue and the other to run."""
+
+    @jax.jit
+    def many(xs):
+        return [jnp.sin(x) for x in xs]
+
+    @jax.jit
+    def heavy(x):
+        return (x @ x.T).sum()
+
+    xs, x = [jnp.ones(8 + n) for n in range(30)], jnp.ones((256, 256))
+
+    def step(n):
+        many(xs)
+        return heavy(x)
+
+    def annotated(n):
+        with StepTraceAnnotation("train", step_num=n):
+            return step(n)
+
+    float(step(0)), float(step(1))
     yield "ready"
-    while True:
-        began = time.monotonic()
-        for n in range(int(launches)):
-            plugin.standin_execute(executable, c_void_p(STREAM))
-            if int(per_second):
-                time.sleep(max(began + n / int(per_second) - time.monotonic(), 0))
-        cuda.cuStreamSynchronize(c_void_p(STREAM))
-        yield time.monotonic() - began
+    before = totals()
+    seen = truth.train(annotated if style == "annotated" else step, seconds, every=10)
+    yield seen | {"gpu_ns": int((totals() - before)[0, 1]) / seen["steps"]}
+
+
+def busy_for(seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:  # @spin
+        pass  # @spin too
+
+
+def held_up(cause, count=20):
+    """Between its launches the GPU waits, for one cause."""
+    launch, batches = warm_model(), queue.SimpleQueue()
+    big = np.ones(8 << 20, "float32")
+    yield "ready"
+    for n in range(int(count)):
+        if cause == "python":
+            busy_for(0.03)
+        elif cause == "input":
+            threading.Timer(0.03, batches.put, [n]).start()
+            batches.get()  # @input
+        elif cause == "compile" and n % 5 == 1:
+            jax.jit(lambda x, n=n: x * n)(big[:4])  # @compile
+        elif cause == "transfer":
+            jax.device_put(big).block_until_ready()  # @transfer
+        jax.block_until_ready(launch())
+    yield "done"
+
+
+def dispatch_bound(count):
+    nudge, x = jax.jit(lambda x: x + 1), jnp.ones(8)
+    nudge(x).block_until_ready()
+    yield "ready"
+    for n in range(int(count)):
+        with StepTraceAnnotation("train", step_num=n):
+            for _ in range(20):
+                x = nudge(x)  # @nudge
+    x.block_until_ready()
+    yield "done"
+
+
+def sharded(count):
+    mesh = Mesh(jax.devices(), "data")
+    x = jax.device_put(np.ones((64, 256), "float32"), NamedSharding(mesh, PartitionSpec("data")))
+
+    @jax.jit
+    def reduce(x):
+        with jax.named_scope("local"):
+            y = jnp.sin(x)
+        with jax.named_scope("across"):
+            return y.sum(0)  # @across
+
+    for _ in range(3):
+        reduce(x).block_until_ready()
+    yield "ready"
+    before = totals()
+    for _ in range(int(count)):
+        reduce(x).block_until_ready()
+    yield (totals() - before)[: len(jax.devices()), 1].tolist()

@@ -1,13 +1,33 @@
-"""Starts jobs on the stand-in GPU."""
+"""Starts jobs on the stand-in GPU of tests/cuda."""
 
 from support.processes import ROOT
 
-DURATIONS = {"encoder/project": 300_000, "wave": 200_000, "twin0": 50_000, "twin1": 70_000}
+RIG = ROOT / "build/standin-gpu"
+PRODUCT = "cutlass::Kernel<…>"
+NO_GRAPHS = "--xla_gpu_enable_command_buffer="
+
+# How long each scope of gpu.model takes. The twins are identical, so they share one kernel.
+KERNELS = "*cutlass*=300,loop_add*=200,loop_multiply*=50,input_reduce*=70"
+DURATIONS = {
+    "encoder/project": 300_000,
+    "wave": 200_000,
+    "twin0": 50_000,
+    "twin1": 50_000,
+    "total": 70_000,
+}
 
 
-def standin(cuda=13, **settings):
-    """A job's environment. Matrix products stay plain ops, as xprof's cost model expects."""
-    flags = "--xla_cpu_experimental_ynn_fusion_type="
-    return {"STANDIN": str(ROOT / f"build/cuda{cuda}"), "XLA_FLAGS": flags} | {
-        name: str(value) for name, value in settings.items()
-    }
+def as_environment(settings):
+    return {name: str(value) for name, value in settings.items()}
+
+
+def on_rig(flags="", **settings):
+    """The environment of a JAX job. Its matrix products go to cuBLAS."""
+    flags = f"--xla_gpu_enable_triton_gemm=false {flags}"
+    return as_environment({"XLA_FLAGS": flags, "STANDIN_KERNELS": KERNELS} | settings)
+
+
+def on_driver(cuda=13, **settings):
+    """The environment of a job that calls the driver itself."""
+    folder = ROOT / f"build/cuda{cuda}"
+    return as_environment({"LD_LIBRARY_PATH": folder, "STANDIN_CUDA": cuda} | settings)

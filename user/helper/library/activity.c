@@ -5,7 +5,56 @@
 #include "helper.h"
 #include "trace_kinds.h"
 
-static void send_kernel(const struct abi_kernel *kernel)
+#define CLOCK_READINGS 4
+#define CLOCK_TOLERANCE 5000 /* ns; a smaller change would only make kernels overlap */
+#define EARLIEST_WORK (1000 * MILLISECOND) /* before the session */
+
+static _Atomic uint64_t clock_offset;
+static uint64_t began_at;
+
+/* CUPTI's clock is the time of day. Giving it another has corrupted the times of later sessions. */
+void activity_read_clock(void)
+{
+    uint64_t shortest = UINT64_MAX;
+    uint64_t offset = 0;
+
+    for (int i = 0; i < CLOCK_READINGS; i++) {
+        uint64_t before = boot_time();
+        uint64_t day = read_clock(CLOCK_REALTIME);
+        uint64_t length = boot_time() - before;
+
+        if (length < shortest) {
+            shortest = length;
+            offset = day - before - length / 2;
+        }
+    }
+    if (offset - clock_offset + CLOCK_TOLERANCE > 2 * CLOCK_TOLERANCE)
+        clock_offset = offset;
+}
+
+void activity_begin(void)
+{
+    began_at = boot_time();
+}
+
+/* 0 if it cannot be a time of this session's. jitscope counts such a record as lost. */
+static uint64_t convert(uint64_t time)
+{
+    uint64_t converted = time - clock_offset;
+
+    return time > clock_offset && converted + EARLIEST_WORK > began_at ? converted : 0;
+}
+
+static void send_work(struct helper_work *work, bool is_last)
+{
+    if (is_last && work->end == 0)
+        return;
+    work->begin = convert(work->begin);
+    work->end = convert(work->end);
+    channel_send(HELPER_WORK, work, sizeof(*work));
+}
+
+static void send_kernel(const struct abi_kernel *kernel, bool is_last)
 {
     struct helper_work work = {
         .shape = {.name = channel_name(kernel->name),
@@ -23,10 +72,10 @@ static void send_kernel(const struct abi_kernel *kernel)
 
     memcpy(work.shape.grid, kernel->grid, sizeof(kernel->grid));
     memcpy(work.shape.block, kernel->block, sizeof(kernel->block));
-    channel_send(HELPER_WORK, &work, sizeof(work));
+    send_work(&work, is_last);
 }
 
-static void send_transfer(const struct abi_transfer *transfer)
+static void send_transfer(const struct abi_transfer *transfer, bool is_last)
 {
     bool is_peer = transfer->kind == ABI_KIND_PEER_COPY;
     struct helper_work work = {
@@ -49,13 +98,13 @@ static void send_transfer(const struct abi_transfer *transfer)
                                            .source_memory = transfer->source_memory,
                                            .destination_memory = transfer->destination_memory,
                                            .is_async = transfer->flags & ABI_COPY_ASYNC};
-    channel_send(HELPER_WORK, &work, sizeof(work));
+    send_work(&work, is_last);
 }
 
 static void send_marker(const struct abi_marker *marker)
 {
     struct helper_marker message = {
-        .time = marker->time,
+        .time = convert(marker->time),
         .id = marker->id,
         .tid = marker->tid,
         .name = marker->flags & ABI_MARKER_START ? channel_name(marker->name) : 0};
@@ -64,16 +113,16 @@ static void send_marker(const struct abi_marker *marker)
         channel_send(HELPER_MARKER, &message, sizeof(message));
 }
 
-void activity_send(const void *record)
+void activity_send(const void *record, bool is_last)
 {
     switch (*(const uint32_t *)record) {
     case ABI_KIND_KERNEL:
-        send_kernel(record);
+        send_kernel(record, is_last);
         break;
     case ABI_KIND_MEMCPY:
     case ABI_KIND_MEMSET:
     case ABI_KIND_PEER_COPY:
-        send_transfer(record);
+        send_transfer(record, is_last);
         break;
     case ABI_KIND_MARKER:
         send_marker(record);

@@ -177,13 +177,20 @@ uint64_t hash_bytes(const void *bytes, size_t size)
 
 uint64_t channel_name(const char *text)
 {
-    size_t size = text ? strnlen(text, HELPER_MAX_NAME) : 0;
+    return channel_sized_name(text, text ? strnlen(text, HELPER_MAX_NAME) : 0, &(bool){false});
+}
+
+uint64_t channel_sized_name(const char *text, size_t size, bool *is_new)
+{
+    size = size < HELPER_MAX_NAME ? size : HELPER_MAX_NAME;
+
     uint64_t hash = hash_bytes(text, size);
     _Alignas(8) char room[sizeof(struct helper_name) + HELPER_MAX_NAME + 1];
     struct helper_name *name = (struct helper_name *)room;
 
     if (size == 0 || sent_names[hash % NAME_SLOTS] == hash)
         return hash;
+    *is_new = true;
     name->hash = hash;
     memcpy(name->text, text, size);
     name->text[size] = '\0';

@@ -9,7 +9,7 @@
 #define BUFFER_SIZE (1U << 20)
 #define MAX_BUFFERS 64
 
-#define FINALIZE_PATIENCE (1000 * MILLISECOND)
+#define FINALIZE_PATIENCE (30000 * MILLISECOND) /* longer than most steps and checkpoints */
 
 typedef void callback(void *context, uint32_t domain, uint32_t id, const void *data);
 typedef void buffer_request(uint8_t **buffer, size_t *size, size_t *max_records);
@@ -25,7 +25,6 @@ static struct {
     int (*GetGraphNodeId)(void *node, uint64_t *id);
     int (*GetDeviceId)(void *context, uint32_t *id);
     int (*SetThreadIdType)(uint32_t type);
-    int (*ActivityRegisterTimestampCallback)(uint64_t (*clock)(void));
     int (*ActivityRegisterCallbacks)(buffer_request *request, buffer_return *give_back);
     int (*ActivityEnable)(uint32_t kind);
     int (*ActivityDisable)(uint32_t kind);
@@ -48,6 +47,10 @@ static const uint32_t kinds[] = {ABI_KIND_KERNEL, ABI_KIND_MEMCPY, ABI_KIND_PEER
 static atomic_uint phase;
 static atomic_uint buffers_out;
 static atomic_bool cuda_is_up;
+static atomic_bool is_last_flush;
+static atomic_int captures; /* streams that are being captured into graphs */
+static int8_t capture_changes[ABI_MAX_CALLBACK_ID];
+static _Thread_local bool call_was_captured;
 static bool devices_sent;
 static uint32_t version;
 static void *subscriber;
@@ -58,38 +61,61 @@ static bool find_functions(void *library)
 {
     return FIND(Subscribe) && FIND(Unsubscribe) && FIND(GetCallbackName) && FIND(EnableCallback) &&
            FIND(GetGraphNodeId) && FIND(GetDeviceId) && FIND(SetThreadIdType) &&
-           FIND(ActivityRegisterTimestampCallback) && FIND(ActivityRegisterCallbacks) &&
-           FIND(ActivityEnable) && FIND(ActivityDisable) && FIND(ActivityFlushAll) &&
-           FIND(ActivityGetNextRecord) && FIND(ActivityGetNumDroppedRecords) && FIND(Finalize);
+           FIND(ActivityRegisterCallbacks) && FIND(ActivityEnable) && FIND(ActivityDisable) &&
+           FIND(ActivityFlushAll) && FIND(ActivityGetNextRecord) &&
+           FIND(ActivityGetNumDroppedRecords) && FIND(Finalize);
+}
+
+/* A capture may have begun before the subscription, and then shows only by the nodes it makes. */
+static void finalize_if_safe(void)
+{
+    unsigned wanted = FINALIZE_WANTED;
+
+    if (captures > 0 || call_was_captured ||
+        !atomic_compare_exchange_strong(&phase, &wanted, FINALIZING))
+        return;
+    cupti.Unsubscribe(subscriber);
+    cupti.Finalize();
+    phase = DETACHED;
 }
 
 static void on_call(const struct abi_call *call)
 {
     static _Thread_local uint32_t tid;
-    unsigned wanted = FINALIZE_WANTED;
 
     if (call->site == ABI_API_ENTER) {
+        plugin_await();
+        call_was_captured = false;
         *call->note = boot_time();
-    } else if (phase == TRACING) {
+    } else if (phase != TRACING) {
+        finalize_if_safe();
+    } else if (*call->note && (!call_was_captured || strstr(call->function, "Graph"))) {
         tid = tid ? tid : own_thread_id();
 
         struct helper_call message = {.name = channel_name(call->function),
                                       .begin = *call->note,
                                       .end = boot_time(),
                                       .tid = tid,
-                                      .correlation = call->correlation};
+                                      .correlation = call->correlation,
+                                      .annotation = plugin_annotation()};
         cupti.GetDeviceId(call->context, &message.device);
         channel_send(HELPER_CALL, &message, sizeof(message));
         atomic_store_explicit(&cuda_is_up, true, memory_order_relaxed);
-    } else if (atomic_compare_exchange_strong(&phase, &wanted, FINALIZING)) {
-        cupti.Finalize();
-        phase = DETACHED;
     }
+}
+
+static void on_capture(int change, const struct abi_call *call)
+{
+    if (change > 0 && call->site == ABI_API_ENTER)
+        captures++;
+    else if (change < 0 && call->site != ABI_API_ENTER && captures-- <= 0)
+        captures++;
 }
 
 static void on_node(uint32_t id, const struct abi_graph *graph)
 {
-    struct helper_node message = {.time = boot_time(), .tid = own_thread_id()};
+    struct helper_node message = {
+        .time = boot_time(), .tid = own_thread_id(), .annotation = plugin_annotation()};
 
     if (cupti.GetGraphNodeId(graph->node, &message.node) == ABI_SUCCESS &&
         (id == ABI_NODE_CREATED ||
@@ -99,11 +125,15 @@ static void on_node(uint32_t id, const struct abi_graph *graph)
 
 static void on_callback(void *context, uint32_t domain, uint32_t id, const void *data)
 {
-    if (domain == ABI_DOMAIN_DRIVER)
+    if (domain == ABI_DOMAIN_DRIVER && capture_changes[id % ABI_MAX_CALLBACK_ID]) {
+        on_capture(capture_changes[id % ABI_MAX_CALLBACK_ID], data);
+    } else if (domain == ABI_DOMAIN_DRIVER) {
         on_call(data);
-    else if (domain == ABI_DOMAIN_RESOURCE && phase == TRACING &&
-             (id == ABI_NODE_CREATED || id == ABI_NODE_CLONED))
-        on_node(id, ((const struct abi_resource *)data)->graph);
+    } else if (domain == ABI_DOMAIN_RESOURCE && (id == ABI_NODE_CREATED || id == ABI_NODE_CLONED)) {
+        call_was_captured = true;
+        if (phase == TRACING)
+            on_node(id, ((const struct abi_resource *)data)->graph);
+    }
 }
 
 /* Without a buffer, CUPTI drops records and counts them. */
@@ -129,10 +159,12 @@ static void on_buffer_return(void *context, uint32_t stream, uint8_t *buffer, si
     if (phase == TRACING) {
         int result = ABI_NO_MORE_RECORDS;
 
+        activity_read_clock();
         for (void *record = NULL; used > 0 && (result = cupti.ActivityGetNextRecord(
                                                    buffer, used, &record)) == ABI_SUCCESS;)
-            activity_send(record);
-        if (result != ABI_NO_MORE_RECORDS && channel) /* an incomplete one hides those after it */
+            activity_send(record, is_last_flush);
+        /* An incomplete one hides those after it. */
+        if (result != ABI_NO_MORE_RECORDS && channel && !is_last_flush)
             channel->dropped++;
         count_dropped(context, stream);
     }
@@ -140,36 +172,48 @@ static void on_buffer_return(void *context, uint32_t stream, uint8_t *buffer, si
     free(buffer);
 }
 
+static bool has_prefix(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 /* The runtime's calls lead to the driver's, and XLA launches its graphs through the driver alone.
  */
-static int enable_callbacks(void)
+static bool queues_work(const char *function)
 {
-    static const char *const prefixes[] = {"cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset"};
-    int result = cupti.EnableCallback(1, subscriber, ABI_DOMAIN_RESOURCE, ABI_NODE_CREATED);
+    return (has_prefix(function, "cuLaunch") && !has_prefix(function, "cuLaunchHostFunc")) ||
+           has_prefix(function, "cuGraphLaunch") || has_prefix(function, "cuMemcpy") ||
+           has_prefix(function, "cuMemset");
+}
+
+static int enable_calls(void)
+{
+    int result = ABI_SUCCESS;
     const char *name;
 
-    result =
-        result ? result : cupti.EnableCallback(1, subscriber, ABI_DOMAIN_RESOURCE, ABI_NODE_CLONED);
     for (uint32_t id = 1; id < ABI_MAX_CALLBACK_ID && !result; id++) {
         if (cupti.GetCallbackName(ABI_DOMAIN_DRIVER, id, &name) != ABI_SUCCESS || !name)
             continue;
-        for (size_t i = 0; i < sizeof(prefixes) / sizeof(*prefixes); i++)
-            if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
-                result = cupti.EnableCallback(1, subscriber, ABI_DOMAIN_DRIVER, id);
+        capture_changes[id] = (int8_t)(has_prefix(name, "cuStreamBeginCapture") -
+                                       has_prefix(name, "cuStreamEndCapture"));
+        if (capture_changes[id] || queues_work(name))
+            result = cupti.EnableCallback(1, subscriber, ABI_DOMAIN_DRIVER, id);
     }
     return result;
 }
 
-/* CUPTI's own clock is the time of day, which can be set, and its domain changes during CUDA 13's
- * set-up. With ours there is nothing to calibrate. It has to be given before any kind is enabled.
- */
+/* In this order, all the work that is recorded has its call, and its graph's nodes. */
 static int enable_all(void)
 {
-    int result = cupti.ActivityRegisterTimestampCallback(boot_time);
+    int result = cupti.ActivityRegisterCallbacks(on_buffer_request, on_buffer_return);
 
     cupti.SetThreadIdType(ABI_THREAD_ID_SYSTEM); /* only NVTX's ranges need this */
-    result = result ? result : cupti.ActivityRegisterCallbacks(on_buffer_request, on_buffer_return);
-    result = result ? result : enable_callbacks();
+    for (uint32_t i = 0; i < 2 && !result; i++)
+        result = cupti.EnableCallback(1, subscriber, ABI_DOMAIN_RESOURCE,
+                                      i ? ABI_NODE_CLONED : ABI_NODE_CREATED);
+    if (!result)
+        plugin_start();
+    result = result ? result : enable_calls();
     for (size_t i = 0; i < sizeof(kinds) / sizeof(*kinds) && !result; i++)
         result = cupti.ActivityEnable(kinds[i]);
     return result;
@@ -193,6 +237,9 @@ enum helper_status cupti_start(void)
     if (result == ABI_MULTIPLE_SUBSCRIBERS)
         return HELPER_CUPTI_BUSY;
     if (result == ABI_SUCCESS) {
+        activity_begin();
+        captures = 0;
+        is_last_flush = false;
         cuda_is_up = false;
         devices_sent = false;
         phase = TRACING;
@@ -202,6 +249,7 @@ enum helper_status cupti_start(void)
     if (result == ABI_SUCCESS)
         return HELPER_TRACING;
     cupti_stop();
+    plugin_stop();
     if (phase == STOPPED)
         cupti.Unsubscribe(subscriber);
     phase = DETACHED;
@@ -226,32 +274,24 @@ void cupti_stop(void)
         return;
     for (size_t i = 0; i < sizeof(kinds) / sizeof(*kinds); i++)
         cupti.ActivityDisable(kinds[i]);
+    is_last_flush = true;
     cupti_flush(true);
     phase = STOPPED;
-}
-
-static uint64_t time_of_day(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (uint64_t)now.tv_sec * 1000 * MILLISECOND + (uint64_t)now.tv_nsec;
 }
 
 /* Only cuptiFinalize() takes CUPTI's hooks out of the driver, and it is safe only as one of the
  * job's own calls returns. An idle job makes none, and should not be kept from its other profilers.
  */
-void cupti_detach(void)
+void cupti_detach(bool may_finalize, unsigned session)
 {
     unsigned wanted = FINALIZE_WANTED;
 
     if (phase != STOPPED)
         return;
-    cupti.ActivityRegisterTimestampCallback(time_of_day);
-    if (version >= CUPTI_FIRST_TO_FINALIZE) {
+    if (may_finalize && version >= CUPTI_FIRST_TO_FINALIZE) {
         phase = FINALIZE_WANTED;
         for (uint64_t end = boot_time() + FINALIZE_PATIENCE;
-             phase == FINALIZE_WANTED && boot_time() < end;)
+             phase == FINALIZE_WANTED && channel->session == session && boot_time() < end;)
             nap();
         atomic_compare_exchange_strong(&phase, &wanted, STOPPED);
         while (phase == FINALIZING)

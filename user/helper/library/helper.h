@@ -16,13 +16,19 @@ __asm__(".symver dlopen, dlopen@GLIBC_2.2.5\n"
         ".symver pthread_sigmask, pthread_sigmask@GLIBC_2.2.5");
 
 #define MILLISECOND UINT64_C(1000000)
+#define RECORDER_PATIENCE (3000 * MILLISECOND) /* see HELPER_WAIT_VARIABLE */
 
-static inline uint64_t boot_time(void)
+static inline uint64_t read_clock(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_BOOTTIME, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * 1000 * MILLISECOND + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t boot_time(void)
+{
+    return read_clock(CLOCK_BOOTTIME);
 }
 
 static inline void nap(void)
@@ -46,6 +52,7 @@ bool channel_is_half_full(void);
 
 /* Sends the text unless it has been sent, and returns what to call it. */
 uint64_t channel_name(const char *text);
+uint64_t channel_sized_name(const char *text, size_t size, bool *is_new);
 uint64_t hash_bytes(const void *bytes, size_t size);
 uint32_t own_thread_id(void);
 
@@ -53,19 +60,32 @@ uint32_t own_thread_id(void);
 enum helper_status cupti_start(void);
 void cupti_flush(bool forced);
 void cupti_stop(void);
-void cupti_detach(void);
+void cupti_detach(bool may_finalize, unsigned session);
 void cupti_forget(void);
 
-/* activity.c */
-void activity_send(const void *record);
+/* activity.c. After the last flush has begun, work that has not ended is no loss. */
+void activity_begin(void);
+void activity_read_clock(void);
+void activity_send(const void *record, bool is_last);
+
+/* plugin.c. Any thread may ask for its annotation, which is a name or 0. */
+void plugin_start(void);
+void plugin_await(void);
+void plugin_stop(void);
+void plugin_forget(void);
+uint64_t plugin_annotation(void);
 
 /* libraries.c. These return handles for dlsym(), or NULL. */
 void *open_loaded_driver(void);
 void *open_cupti(void);
+bool plugin_is_loaded(void);
 
 /* devices.c */
 void devices_send(void *driver);
 
 /* hlo.c */
+extern atomic_bool hlo_may_be_new;
+uint8_t *hlo_manager(uint32_t xla);     /* or NULL */
+bool hlo_is_being_traced(uint32_t xla); /* by jax.profiler */
 void hlo_begin(void);
 bool hlo_send_new(void); /* false if it has to be tried again */

@@ -11,6 +11,22 @@
 static uint64_t sent[SENT_SLOTS];
 static bool any_sent;
 
+atomic_bool hlo_may_be_new;
+
+uint8_t *hlo_manager(uint32_t xla)
+{
+    uint64_t pointer = __atomic_load_n(&channel->xla[xla].manager, __ATOMIC_ACQUIRE);
+
+    return pointer ? *(uint8_t *const *)pointer : NULL;
+}
+
+bool hlo_is_being_traced(uint32_t xla)
+{
+    const uint8_t *manager = hlo_manager(xla);
+
+    return manager && manager[TRACING_FLAG];
+}
+
 void hlo_begin(void)
 {
     if (any_sent)
@@ -66,9 +82,11 @@ static bool serialize_and_send(const struct helper_xla *xla, uint32_t index, voi
     return done;
 }
 
-static bool fetch(const struct helper_xla *xla, uint32_t index)
+static bool fetch(uint32_t index)
 {
-    uint8_t *manager = xla->manager ? *(uint8_t *const *)xla->manager : NULL;
+    uint8_t *manager = hlo_manager(index);
+    const struct helper_xla copy = channel->xla[index];
+    const struct helper_xla *xla = &copy;
     struct {
         void **begin;
         void **end;
@@ -78,7 +96,7 @@ static bool fetch(const struct helper_xla *xla, uint32_t index)
 
     if (!manager)
         return true;
-    if (manager[TRACING_FLAG]) /* jax.profiler is running, and would lose its modules to us */
+    if (hlo_is_being_traced(index)) /* jax.profiler would lose its modules to us */
         return false;
     ((void (*)(void *))xla->start_tracing)(manager);
     ((void (*)(void *, void *))xla->stop_tracing)(manager, &protos);
@@ -94,14 +112,8 @@ bool hlo_send_new(void)
 {
     bool done = true;
 
-    for (uint32_t i = 0; i < HELPER_XLA_COUNT; i++) {
-        struct helper_xla xla = {.manager =
-                                     __atomic_load_n(&channel->xla[i].manager, __ATOMIC_ACQUIRE)};
-
-        if (xla.manager)
-            xla = channel->xla[i];
-
-        done &= fetch(&xla, i);
-    }
+    hlo_may_be_new = false;
+    for (uint32_t i = 0; i < HELPER_XLA_COUNT; i++)
+        done &= fetch(i);
     return done;
 }

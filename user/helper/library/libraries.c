@@ -27,6 +27,11 @@ static void *open_loaded(const char *part)
     return dl_iterate_phdr(match, &search) ? dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
 }
 
+bool plugin_is_loaded(void)
+{
+    return dl_iterate_phdr(match, &(struct search){.part = "/xla_cuda_plugin.so"});
+}
+
 void *open_loaded_driver(void)
 {
     return open_loaded("/libcuda.so");
@@ -49,9 +54,14 @@ void *open_cupti(void)
     static const char *const folders[] = {"", "/usr/local/cuda/lib64/",
                                           "/usr/local/cuda/extras/CUPTI/lib64/"};
     bool is_12 = open_loaded("/jax_plugins/xla_cuda12/") || open_loaded("/libcudart.so.12");
-    void *library = open_loaded("/libcupti.so");
+    void *library = NULL;
     char path[PATH_MAX];
 
+    /* PyTorch may have brought in another CUDA's beside the plugin's own. */
+    if (open_loaded("/jax_plugins/xla_cuda13/"))
+        library = open_loaded("/libcupti.so.13");
+    if (!library)
+        library = open_loaded("/libcupti.so");
     if (!library)
         library =
             open_from_wheel("/jax_plugins/xla_cuda12/", "/nvidia/cuda_cupti/lib/libcupti.so.12");

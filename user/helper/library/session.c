@@ -9,7 +9,7 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 #define FLUSH_INTERVAL (100 * MILLISECOND)
-#define RECORDER_PATIENCE (3000 * MILLISECOND)
+#define RETRY_INTERVAL (30000 * MILLISECOND) /* the agent has one session for good */
 #define EXIT_PATIENCE_SECONDS 5
 
 EXPORTED void jitscope_helper_start(void);
@@ -22,6 +22,7 @@ static bool in_session;
 static bool exiting;
 static unsigned session;
 static uint64_t next_hlo_at;
+static uint64_t next_start_at;
 
 /* The last fetch needs no request: the recorder may not have come to a new module yet. */
 static void send_hlo(bool is_last)
@@ -29,7 +30,7 @@ static void send_hlo(bool is_last)
     unsigned request = channel->hlo_request;
     uint64_t began = boot_time();
 
-    if (!is_last && (request == channel->hlo_answered || began < next_hlo_at))
+    if (!is_last && ((request == channel->hlo_answered && !hlo_may_be_new) || began < next_hlo_at))
         return;
     if (hlo_send_new())
         channel->hlo_answered = request;
@@ -40,6 +41,7 @@ static void send_hlo(bool is_last)
 static void end_session(void)
 {
     cupti_stop();
+    plugin_stop();
     if (channel_has_recorder())
         send_hlo(true);
     channel_end();
@@ -64,11 +66,18 @@ static void at_exit(void)
 static void start_cupti(void)
 {
     static bool registered;
+    bool has_failed =
+        channel->status == HELPER_CUPTI_BUSY || channel->status == HELPER_CUPTI_FAILED;
 
-    if (!channel->wants_gpu || channel->status != HELPER_NO_CUDA || !open_loaded_driver())
+    if (channel->status == HELPER_TRACING)
+        plugin_start();
+    if (!channel->wants_gpu ||
+        (has_failed ? boot_time() < next_start_at : channel->status != HELPER_NO_CUDA) ||
+        !open_loaded_driver())
         return;
     channel->status = HELPER_STARTING;
     channel->status = cupti_start();
+    next_start_at = boot_time() + RETRY_INTERVAL;
     if (!registered) /* again, so that it runs before CUPTI's own */
         registered = atexit(at_exit) == 0;
 }
@@ -77,9 +86,15 @@ static void work(void)
 {
     if (in_session &&
         (channel->stopping || channel->session != session || !channel_has_recorder())) {
+        bool may_finalize = !channel->keeps_cupti;
+
+        if (channel->session == session) { /* an older jitscope would not overwrite them */
+            channel->plugin = (struct helper_plugin){0};
+            channel->keeps_cupti = false;
+        }
         end_session();
         pthread_mutex_unlock(&work_lock);
-        cupti_detach();
+        cupti_detach(may_finalize, session);
         pthread_mutex_lock(&work_lock);
     }
     if (!in_session && channel->session != session && channel_has_recorder()) {
@@ -87,6 +102,7 @@ static void work(void)
         in_session = true;
         next_hlo_at = 0;
         channel->status = HELPER_NO_CUDA;
+        channel->graphs = HELPER_GRAPHS_KEPT;
         channel_begin();
         hlo_begin();
         channel->session_begun = session;
@@ -120,6 +136,7 @@ static void in_child(void)
 {
     channel_forget();
     cupti_forget();
+    plugin_forget();
     work_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     started = false;
     in_session = false;

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "standin.h"
+#include "buffers.h"
 
 #define MAX_BUFFERS 1024
 
@@ -27,7 +27,6 @@ union record {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc give_back;
-static CUpti_TimestampCallbackFunc read_clock;
 static bool kinds[CUPTI_ACTIVITY_KIND_COUNT];
 static bool system_thread_ids;
 static struct buffer buffers[MAX_BUFFERS];
@@ -36,7 +35,12 @@ static size_t records;
 static size_t dropped;
 static uint64_t records_per_buffer;
 static uint64_t drop_every;
+static uint64_t spoil_every;
+static bool has_wrong_correlations;
+static bool has_wrong_ops;
 static _Thread_local bool in_buffer_callback;
+
+static uint64_t wall_clock_offset;
 
 static size_t size_of(CUpti_ActivityKind kind)
 {
@@ -56,8 +60,13 @@ static size_t size_of(CUpti_ActivityKind kind)
 
 #define COMMON                                                                                     \
     .kind = work->kind, .start = work->begin, .end = work->end, .deviceId = work->device,          \
-    .contextId = 77, .streamId = work->stream, .correlationId = work->correlation,                 \
-    .graphNodeId = work->node
+    .contextId = work->device + 1, .streamId = work->stream, .correlationId = work->correlation,   \
+    .graphNodeId = work->node, .graphId = (uint32_t)(work->node >> 32)
+
+static uint8_t memory_kind(bool is_host)
+{
+    return is_host ? CUPTI_ACTIVITY_MEMORY_KIND_PINNED : CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+}
 
 static void fill(union record *record, const struct standin_work *work)
 {
@@ -73,12 +82,13 @@ static void fill(union record *record, const struct standin_work *work)
                                         .blockZ = 1,
                                         .staticSharedMemory = 512};
     else if (work->kind == CUPTI_ACTIVITY_KIND_MEMCPY)
-        record->copy = (CopyRecord){COMMON,
-                                    .bytes = work->bytes,
-                                    .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD,
-                                    .srcKind = CUPTI_ACTIVITY_MEMORY_KIND_PINNED,
-                                    .dstKind = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,
-                                    .flags = CUPTI_ACTIVITY_FLAG_MEMCPY_ASYNC};
+        record->copy =
+            (CopyRecord){COMMON,
+                         .bytes = work->bytes,
+                         .copyKind = (uint8_t)work->direction,
+                         .srcKind = memory_kind(work->direction == CUPTI_ACTIVITY_MEMCPY_KIND_HTOD),
+                         .dstKind = memory_kind(work->direction == CUPTI_ACTIVITY_MEMCPY_KIND_DTOH),
+                         .flags = CUPTI_ACTIVITY_FLAG_MEMCPY_ASYNC};
     else if (work->kind == CUPTI_ACTIVITY_KIND_MEMCPY2)
         record->peer =
             (PeerRecord){COMMON, .bytes = work->bytes, .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP};
@@ -96,13 +106,13 @@ static void fill(union record *record, const struct standin_work *work)
                 system_thread_ids ? (uint32_t)gettid() : (uint32_t)pthread_self()};
 }
 
-/* Times are turned into the client's clock only now, and unfinished work has none. */
+/* CUPTI's clock is the time of day. Unfinished work has no times. */
 static void convert_times(const struct buffer *buffer)
 {
+    static atomic_uint_fast64_t converted;
     uint64_t now = standin_clock(CLOCK_BOOTTIME);
-    uint64_t offset = (read_clock ? read_clock() : standin_clock(CLOCK_REALTIME)) - now;
+    uint64_t offset = wall_clock_offset;
 
-    offset = offset < 1000000000 ? 0 : offset; /* one clock, read twice */
     for (size_t at = 0; at < buffer->used;) {
         union record *record = (void *)(buffer->bytes + at);
         uint64_t *times = record->any.kind == CUPTI_ACTIVITY_KIND_MARKER
@@ -112,6 +122,8 @@ static void convert_times(const struct buffer *buffer)
         if (times) {
             times[0] = times[1] > now ? 0 : times[0] + offset;
             times[1] = times[1] > now ? 0 : times[1] + offset;
+            if (spoil_every && ++converted % spoil_every == 0)
+                times[converted / spoil_every % 2] = 12345;
         } else {
             record->marker.timestamp += offset;
         }
@@ -170,6 +182,20 @@ static struct buffer *find_room(size_t size, bool *is_new)
     return &buffers[buffer_count++];
 }
 
+/* The first fault is CUDA 13.0's. The second is made up, to show that a check can fail. */
+static struct standin_work with_faults(struct standin_work work)
+{
+    bool is_wrong = has_wrong_ops && work.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+
+    if (has_wrong_correlations && work.node)
+        work.correlation -= 1 + work.correlation % 7;
+    if (is_wrong && work.node)
+        work.node ^= 1;
+    else if (is_wrong)
+        work.correlation--;
+    return work;
+}
+
 void buffers_add(const struct standin_work *work)
 {
     bool is_new = false;
@@ -183,7 +209,9 @@ void buffers_add(const struct standin_work *work)
 
         dropped += !buffer;
         if (buffer) {
-            fill(&record, work);
+            struct standin_work told = with_faults(*work);
+
+            fill(&record, &told);
             memcpy(buffer->bytes + buffer->used, &record, size_of(work->kind));
             buffer->used += size_of(work->kind);
             buffer->records++;
@@ -201,7 +229,6 @@ void buffers_reset(void)
     deliver(true, true);
     memset(kinds, 0, sizeof(kinds));
     request = NULL;
-    read_clock = NULL;
 }
 
 CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type)
@@ -212,9 +239,38 @@ CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type)
 
 CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc function)
 {
-    REQUIRE(!memchr(kinds, true, sizeof(kinds)), "the clock is given before any kind is enabled");
-    read_clock = function;
-    return function ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+    REQUIRE(!function, "a second clock corrupts the times, so a tool that attaches gives none");
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t *time)
+{
+    *time = standin_clock(CLOCK_REALTIME);
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, size_t *size, void *value)
+{
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityFlushPeriod(uint32_t milliseconds)
+{
+    return CUPTI_SUCCESS;
+}
+
+/* A delay between the two clocks makes the offset too small. */
+static uint64_t measure_wall_clock(void)
+{
+    uint64_t most = 0;
+
+    for (int i = 0; i < 5; i++) {
+        uint64_t offset = standin_clock(CLOCK_REALTIME);
+
+        offset -= standin_clock(CLOCK_BOOTTIME);
+        most = offset > most ? offset : most;
+    }
+    return most;
 }
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requested,
@@ -222,6 +278,10 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 {
     records_per_buffer = standin_setting("STANDIN_BUFFER_RECORDS", 0);
     drop_every = standin_setting("STANDIN_DROP_EVERY", 0);
+    spoil_every = standin_setting("STANDIN_SPOIL_EVERY", 0);
+    has_wrong_correlations = standin_setting("STANDIN_WRONG_CORRELATIONS", 0) && session > 1;
+    has_wrong_ops = standin_setting("STANDIN_WRONG_OPS", 0) && !subscriber_is_xla;
+    wall_clock_offset = measure_wall_clock();
     request = requested;
     give_back = completed;
     return CUPTI_SUCCESS;
@@ -240,6 +300,13 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind)
     REQUIRE(request, "buffers are offered before a kind is enabled");
     REQUIRE(kind != CUPTI_ACTIVITY_KIND_KERNEL, "this kind serialises the job's kernels");
     return set_kind(kind, true);
+}
+
+CUptiResult
+cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig *config,
+                                           uint32_t count)
+{
+    return CUPTI_ERROR_UM_PROFILING_NOT_SUPPORTED;
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind)

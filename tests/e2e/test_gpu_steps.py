@@ -1,0 +1,75 @@
+"""What holds a GPU job up: its GPU, or the cause of that GPU's idle time."""
+
+import pytest
+from support.gpu import on_rig
+from support.lines import line_of
+from support.processes import report, rows
+
+pytestmark = [pytest.mark.alone, pytest.mark.rig]
+
+GPU = ("--gpu", "--no-export")
+
+
+def kinds(document):
+    return [finding["kind"] for finding in document["findings"]]
+
+
+@pytest.mark.parametrize("options", [GPU, ["--no-export"]], ids=["--gpu", "probes alone"])
+@pytest.mark.parametrize("style", ["plain", "annotated"])
+def test_a_loop_that_runs_ahead_is_limited_by_its_gpu(lab, style, options):
+    environment = on_rig(STANDIN_KERNELS="*cutlass*=8000", STANDIN_KERNEL_US=5)
+    job = lab.gpu_job("gpu.runs_ahead", style, env=environment)
+    folder, truth = lab.record_part(job, *options, exact=False)
+    document = report(folder, "step")
+    [series] = document["series"]
+    assert series["name"] == ("train" if style == "annotated" else "heavy")
+    assert series["median_ns"] == pytest.approx(truth["median_ns"], rel=0.1)
+    assert series["execution_ns"] > 0.9 * series["wall_ns"]
+    assert kinds(document) == ["gpu_bound"]
+    if options == GPU:
+        assert series["gpu_ns"] / series["count"] == pytest.approx(truth["gpu_ns"], rel=0.02)
+    else:
+        assert series["gpu_ns"] is None
+
+
+@pytest.mark.parametrize(
+    ("cause", "tags", "findings"),
+    [
+        ("python", ["spin", "spin too"], ["python_bound"]),
+        ("input", ["input"], ["starved"]),
+        ("compile", ["compile"], None),
+        ("transfer", ["transfer"], None),
+    ],
+)
+def test_idle_time_has_its_cause_and_line(lab, cause, tags, findings):
+    folder, _ = lab.record_part(lab.gpu_job("gpu.held_up", cause, env=on_rig()), *GPU)
+    document = report(folder, "idle")
+    lines = [line_of(tag, "gpu.py") for tag in tags]
+    right = [row for row in document["rows"] if row["cause"] == cause and row["source"] in lines]
+    assert sum(r["wall_ns"] for r in right) > 0.8 * sum(r["wall_ns"] for r in document["rows"])
+    assert kinds(document) == findings or findings is None
+
+
+def test_a_gpu_that_waits_for_launches(lab):
+    job = lab.gpu_job("gpu.dispatch_bound", 200, env=on_rig(STANDIN_KERNELS="*=1"))
+    folder, _ = lab.record_part(job, *GPU)
+    document = report(folder, "idle")
+    dispatch = [row["wall_ns"] for row in document["rows"] if row["cause"] == "dispatch"]
+    assert sum(dispatch) > 0.6 * sum(row["wall_ns"] for row in document["rows"])
+    assert "dispatch_bound" in kinds(document)
+    assert "gpu_bound" not in kinds(document)
+
+
+def test_a_collective_on_four_devices(lab):
+    environment = on_rig(STANDIN_DEVICES=4, STANDIN_KERNELS="nccl*=5000", STANDIN_KERNEL_US=100)
+    folder, truth = lab.record_part(lab.gpu_job("gpu.sharded", 20, env=environment), *GPU)
+    module = rows(folder, "module")["jit_reduce"]
+    assert (module["count"], module["executions"]) == (20, 80)
+    assert [device["gpu_ns"] for device in module["devices"]] == truth
+
+    idle = [row for row in report(folder, "idle")["rows"] if row["cause"] == "collective"]
+    assert sorted((row["device"], row["wall_ns"], row["source"]) for row in idle) == [
+        (device, 20 * 5_000_000, line_of("across", "gpu.py")) for device in range(4)
+    ]
+    step = report(folder, "step")["rows"][10]
+    assert [device["gpu_ns"] for device in step["devices"]] == [ns // 20 for ns in truth]

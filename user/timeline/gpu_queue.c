@@ -1,0 +1,136 @@
+/* The executions that a process has queued for its GPUs, and that are not done yet.
+ *
+ * An execution on a GPU returns once its work is queued. It keeps a reservation of a place in the
+ * device's queue, which XLA releases when the GPU has done that work. So the probes alone show when
+ * a launch is done, with no CUPTI. */
+#include "base/clock.h"
+#include "timeline/replay.h"
+
+#define MAX_HELD 1024 /* XLA has 32 places for each device */
+
+/* A release follows its work by this much at most, so until then a busy host may not be waiting. */
+#define RELEASE_DELAY NS_PER_MS
+
+struct reservation {
+    uint64_t object;
+    const struct thread *thread; /* that made it, until its execution has ended */
+    uint64_t flow;
+    uint32_t function_id;
+    uint64_t begin;     /* of its execution, or 0 */
+    uint64_t queued_at; /* the end of that, or 0 */
+};
+
+#define HELD(queue, index) (&g_array_index(queue, struct reservation, index))
+
+static guint find_object(const GArray *queue, uint64_t object)
+{
+    guint index = 0;
+
+    while (index < queue->len && HELD(queue, index)->object != object)
+        index++;
+    return index;
+}
+
+static void reserve(GArray *queue, const struct thread *thread, const struct record *record)
+{
+    guint stale = find_object(queue, record->reservation.object);
+
+    if (stale < queue->len || queue->len == MAX_HELD)
+        g_array_remove_index(queue, stale < queue->len ? stale : 0);
+
+    guint index = find_object(queue, record->reservation.moved_from);
+    if (index == queue->len)
+        g_array_append_vals(queue, &(struct reservation){.thread = thread}, 1);
+    HELD(queue, index)->object = record->reservation.object;
+}
+
+static void release(struct replay *replay, struct process *process, const struct record *record)
+{
+    struct process_work *work = process->work;
+    guint index = find_object(work->gpu_queue, record->reservation.object);
+    struct reservation done = {0};
+
+    steps_advance_process(replay, process, record->time);
+    if (index < work->gpu_queue->len) {
+        done = *HELD(work->gpu_queue, index);
+        g_array_remove_index(work->gpu_queue, index);
+        if (!done.begin)
+            return;
+        steps_credit_function(process, done.function_id,
+                              elapsed(MAX(done.begin, work->released_at), record->time));
+    }
+    work->released_at = record->time;
+    steps_finish_launch(replay, process, done.flow, record->time);
+}
+
+void gpu_queue_take(struct replay *replay, const struct record *record)
+{
+    if ((uint32_t)record->reservation.pid == 0)
+        return;
+
+    struct thread *thread = tasks_thread(replay, record->reservation.pid, record->reservation.tid);
+    struct process_work *work = thread->process->work;
+
+    if (work->windows[GROUP_GPU_LAUNCH].state != WINDOW_ON)
+        return;
+    if (!work->gpu_queue)
+        work->gpu_queue = g_array_new(false, false, sizeof(struct reservation));
+    if (record->reservation.moved_from)
+        reserve(work->gpu_queue, thread, record);
+    else
+        release(replay, thread->process, record);
+}
+
+static struct reservation *latest_of(const struct thread *thread)
+{
+    GArray *queue = thread->process->work->gpu_queue;
+
+    for (guint i = queue ? queue->len : 0; i-- > 0;)
+        if (HELD(queue, i)->thread == thread)
+            return HELD(queue, i);
+    return NULL;
+}
+
+void gpu_queue_begin_execution(struct open_span *execution)
+{
+    struct reservation *own = latest_of(execution->thread);
+
+    if (!own || own->begin)
+        return;
+    own->flow = execution->flow_in;
+    own->function_id = execution->function_id;
+    own->begin = execution->begin;
+    execution->has_reservation = true;
+}
+
+void gpu_queue_end_execution(const struct open_span *execution, uint64_t time)
+{
+    struct reservation *own = execution->has_reservation ? latest_of(execution->thread) : NULL;
+
+    if (own) {
+        own->queued_at = time;
+        own->thread = NULL;
+    }
+}
+
+void gpu_queue_forget(struct process *process)
+{
+    if (process->work->gpu_queue)
+        g_array_set_size(process->work->gpu_queue, 0);
+}
+
+uint64_t gpu_queue_working_ns(const struct process *process, struct stretch stretch,
+                              bool host_is_asleep)
+{
+    const GArray *queue = process->work->gpu_queue;
+
+    for (guint i = 0; queue && i < queue->len; i++) {
+        const struct reservation *oldest = HELD(queue, i);
+
+        if (oldest->begin && host_is_asleep)
+            return elapsed(stretch.begin, stretch.end);
+        if (oldest->queued_at)
+            return elapsed(MAX(stretch.begin, oldest->queued_at + RELEASE_DELAY), stretch.end);
+    }
+    return 0;
+}
