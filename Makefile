@@ -116,6 +116,8 @@ help:
 	@echo "sudo make test-versions  run the runtime tests on every supported jaxlib and Python"
 	@echo "sudo make test-kernels   record on Debian's 6.1 and 6.12, x86-64 and arm64, under QEMU"
 	@echo "sudo make test-gpu       check the static build against jax.profiler on a real GPU"
+	@echo "sudo make standin-gpu    build $(BUILD)/standin-gpu, a Python whose JAX has a stand-in GPU"
+	@echo "sudo make test-rig       run the GPU tests on that, with several versions of the plugin"
 	@echo "sudo make test-plugins   check the probes against the CUDA plugins on PyPI"
 	@echo "sudo make test-manifests have a real kube-apiserver accept the Kubernetes manifests"
 	@echo "sudo make test-install   follow the README, and install the package, in a fresh Debian"

@@ -213,7 +213,8 @@ static char *line_name(const struct xspace_file *file, const struct line *line)
     g_autofree char *place = process ? identity_describe(&process->identity) : NULL;
     GString *name = g_string_new(NULL);
 
-    if (process && file->timeline->processes->len > 1)
+    if (process && (row->device ? gpu_activity_has_several_processes(file->timeline->gpu_activity)
+                                : file->timeline->processes->len > 1))
         g_string_append_printf(name, "[%u%s%s] ", process->pid, place && *place ? " " : "", place);
     if (row->thread)
         g_string_append_printf(name, "%s/%u", row->thread->name, row->thread->tid);

@@ -1,6 +1,6 @@
 # The targets that test, lint, demonstrate and measure. The top Makefile includes this.
 
-.PHONY: test test-unit unit-binaries test-corpus test-versions test-gpu test-plugins test-manifests test-install soak fuzz fuzzers demo bench lint format
+.PHONY: test test-unit unit-binaries test-corpus test-versions test-gpu test-rig test-plugins test-manifests test-install soak fuzz fuzzers demo bench lint format
 
 VENV := build/venv/bin
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
@@ -9,7 +9,7 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 CALLS := $(BUILD)/tests/e2e/jobs/calls
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 C_FILES = $(shell find bpf vmlinux include user exporters tests -name '*.[ch]' -o -name '*.cc')
-TIDY_TARGETS := $(addprefix tidy/,$(SOURCES) $(BPF_SOURCES) $(wildcard user/helper/*/*.c) $(wildcard tests/*/*.c))
+TIDY_TARGETS := $(addprefix tidy/,$(SOURCES) $(BPF_SOURCES) $(wildcard user/helper/*/*.c) $(wildcard tests/*/*.c tests/cuda/*/*.c))
 export PYTHONDONTWRITEBYTECODE := 1
 
 include tests/cuda/targets.mk tests/kernels/targets.mk
@@ -35,7 +35,7 @@ test:
 	$(require_root)
 	$(call prepare,test,all static $(STANDINS) $(CALLS) test-unit)
 	@$(VENV)/pytest -m 'not alone' --numprocesses auto --maxprocesses 4 --dist loadfile
-	@$(VENV)/pytest -m 'alone and not corpus'
+	@$(VENV)/pytest -m 'alone and not corpus and not slow'
 
 test-corpus:
 	$(require_root)
@@ -49,9 +49,15 @@ test-versions:
 
 # This installs nothing, so that it runs on a GPU machine with no network.
 PYTHON ?= python3
+OUT ?= $(BUILD)/test-gpu
 test-gpu:
 	@[ -x $(BUILD)/static/jitscope ] || $(MAKE) --no-print-directory static
-	@$(PYTHON) tests/gpu/check_gpu.py $(BUILD)/static/jitscope
+	@$(PYTHON) tests/gpu/check_gpu.py $(BUILD)/static/jitscope $(OUT)
+
+test-rig:
+	$(require_root)
+	$(call prepare,test,all static $(STANDINS))
+	@scripts/test-rig $(VERSIONS)
 
 test-plugins:
 	$(require_root)
@@ -87,6 +93,7 @@ bench:
 	@$(VENV)/python tests/bench/slowdown.py
 	@$(VENV)/python tests/bench/footprint.py
 	@$(VENV)/python tests/bench/fleet.py
+	@build/standin-gpu tests/bench/gpu_launch.py
 
 fuzzers: $(FUZZERS)
 

@@ -1,5 +1,8 @@
 """What holds a GPU job up: its GPU, or the cause of that GPU's idle time."""
 
+import os
+import sys
+
 import pytest
 from support.gpu import on_rig
 from support.lines import line_of
@@ -30,6 +33,17 @@ def test_a_loop_that_runs_ahead_is_limited_by_its_gpu(lab, style, options):
         assert series["gpu_ns"] / series["count"] == pytest.approx(truth["gpu_ns"], rel=0.02)
     else:
         assert series["gpu_ns"] is None
+
+
+def test_steps_are_even_while_the_host_is_too_busy_to_see_them_end(lab):
+    environment = on_rig(STANDIN_KERNELS="*cutlass*=8000", STANDIN_KERNEL_US=5)
+    job = lab.gpu_job("gpu.runs_ahead", "annotated", env=environment)
+    for _ in range(3 * len(os.sched_getaffinity(0))):
+        lab.start([sys.executable, "-uc", "print(0)\nwhile True: pass"])
+    folder, truth = lab.record_part(job, *GPU)
+    whole = [step["gpu_ns"] for step in report(folder, "step")["rows"][:-1]]
+    copy_ns = 1000  # of the loss, in every tenth step
+    assert whole == pytest.approx([truth["gpu_ns"]] * (truth["steps"] - 1), abs=copy_ns)
 
 
 @pytest.mark.parametrize(

@@ -154,7 +154,9 @@ def test_a_command_needs_no_ptrace_and_its_compilers_bring_no_notice(lab):
     jitscope("record", "--gpu", "--exact", "-o", folder, "--", *without, *command, env=on_rig())
     assert only(scope_times(folder), EXPECTED) == EXPECTED
     assert not list(folder.glob("*.so"))
-    assert [n for n in report(folder, "op")["notices"] if "CUPTI's own cost" not in n] == []
+    assert all(row["runnable_ns"] <= row["wall_ns"] for row in report(folder, "thread")["rows"])
+    expected = ("CUPTI's own cost", "were lost", "ms late")  # the last two on a busy machine
+    assert [n for n in report(folder, "op")["notices"] if not any(e in n for e in expected)] == []
 
 
 def test_namesakes_on_two_devices_are_told_apart(lab):

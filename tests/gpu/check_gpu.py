@@ -1,136 +1,261 @@
-"""Checks jitscope on a real GPU: check_gpu.py [JITSCOPE]. It needs only JAX with CUDA, and root.
+"""Checks jitscope on a GPU against jax.profiler. It needs JAX with CUDA, and root, but no network.
 
-It compares the kernels that jitscope records with those that jax.profiler does, on the same steps
-of one job, and measures the slowdown. Where the kernel refuses BPF, it checks the helper alone.
+Each check has a time limit, and a failure does not stop the next. All captures and logs are kept.
+Where the kernel refuses BPF, the helper is checked alone.
 """
 
+import argparse
+import functools
 import json
+import math
 import signal
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from collections import Counter
+from collections import Counter, namedtuple
 from pathlib import Path
 
-STEPS, PAIRS, GOAL = 200, 10, 1.02
-HERE = Path(__file__).resolve()
+from job import WARM_STEPS
+from processes import JOB, Job, attached, end, running
 
+TIME_LIMIT, CHECK_LIMIT = 460, 100  # seconds
+SLOWDOWN_GOAL, ROUNDS = 1.02, 3
+MODULE = "jit_train_step"
+HARMLESS_NOTICES = (
+    "CUPTI's own cost",
+    "to stay within --overhead",
+    "did not tie",
+    "--helper-only",
+    "under 0.1%",
+    "stacks were lost",
+    "over 1 ms late",
+)
 
-def job():
-    """Takes a folder for jax.profiler, or an empty line, and answers with the time of STEPS."""
-    import jax
-    import jax.numpy as jnp
-
-    def loss(weights, x):
-        for n, w in enumerate(weights):
-            with jax.named_scope(f"layer{n}"):
-                x = jax.nn.gelu(x @ w) * (n + 1)
-        return jnp.mean(x**2)
-
-    step = jax.jit(jax.grad(loss))
-    if jax.default_backend() != "gpu":
-        sys.exit("There is no GPU: JAX has found none. `make test` uses stand-ins instead.")
-    arguments = [jnp.ones((2048, 2048)) / 2048] * 3, jnp.ones((4096, 2048))
-
-    def run():
-        began = time.perf_counter()
-        for n in range(STEPS):
-            with jax.profiler.StepTraceAnnotation("train", step_num=n):
-                jax.block_until_ready(step(*arguments))
-        return time.perf_counter() - began
-
-    print(run(), flush=True)
-    for line in sys.stdin:
-        if line.strip():
-            jax.profiler.start_trace(line.strip())
-        took = run()
-        if line.strip():
-            jax.profiler.stop_trace()
-        print(took, flush=True)
+Kernel = namedtuple("Kernel", "name op ns in_graph")
 
 
 def kernels_in(folder):
-    """The number of kernels, and their time in ns."""
+    """Those of the training step, from jitscope's trace or jax.profiler's."""
     from jax.profiler import ProfileData
 
     [path] = Path(folder).glob("plugins/profile/*/*.xplane.pb")
-    times = [
-        event.duration_ns
+    return [
+        Kernel(event.name, stats.get("hlo_op"), event.duration_ns, "cuda_graph_node_id" in stats)
         for plane in ProfileData.from_file(str(path)).planes
         if plane.name.startswith("/device:GPU")
         for line in plane.lines
         if line.name.startswith("Stream")
         for event in line.events
-        if "kernel_details" in dict(event.stats)
+        if "kernel_details" in (stats := dict(event.stats)) and stats.get("hlo_module") == MODULE
     ]
-    return len(times), sum(times)
 
 
-class Check:
-    def __init__(self, jitscope, folder):
-        self.jitscope, self.folder, self.results = jitscope, Path(folder), Counter()
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.job = subprocess.Popen([sys.executable, HERE, "--job"], text=True, **pipes)
-        if not self.job.stdout.readline():
-            sys.exit(1)
-        has_bpf = subprocess.run([jitscope, "doctor"]).returncode == 0
-        self.options = [] if has_bpf else ["--helper-only"]
+def identify(kernel):
+    """The two profilers spell a library's kernels differently, and XLA's own alike."""
+    return "fusion" in kernel.name and kernel.name.isidentifier() and kernel.name, kernel.op
 
-    def steps(self, profile=""):
-        print(profile, file=self.job.stdin, flush=True)
-        return float(self.job.stdout.readline())
 
-    def recorded_steps(self, name, *options):
-        command = [self.jitscope, "record", "--gpu", "-p", str(self.job.pid), *self.options]
-        command += ["-o", self.folder / name, *options]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as recording:
-            while not (line := recording.stderr.readline()).startswith(b"recording"):
-                assert line, "jitscope failed to start"
-            took = self.steps()
-            recording.send_signal(signal.SIGINT)
-            summary = recording.communicate()[0].decode()
-        self.steps()  # CUPTI is finalized in these
-        return took, summary
+class Checks:
+    def __init__(self, options):
+        self.jitscope, self.out, self.seconds = options.jitscope, options.out, options.seconds
+        self.results, self.job, self.truths = Counter(), None, {}
+        with running([self.jitscope, "doctor"], self.out / "doctor.log") as doctor:
+            self.has_bpf = not options.helper_only and doctor.wait(60) == 0
+        self.gpu = ["--gpu"] if self.has_bpf else ["--gpu", "--helper-only"]
+
+    def say(self, result, text):
+        self.results[result] += 1
+        with open(self.out / "results.log", "a") as log:
+            for file in (sys.stdout, log):
+                print(f"{result:8}{text}", file=file, flush=True)
 
     def expect(self, holds, text):
-        self.results[bool(holds)] += 1
-        print("ok    " if holds else "FAILED", text, flush=True)
+        self.say("ok" if holds else "FAILED", text)
 
-    def compare(self):
-        print(self.recorded_steps("ours", "--exact")[1])
-        self.steps(self.folder / "theirs")
-        ours, theirs = kernels_in(self.folder / "ours"), kernels_in(self.folder / "theirs")
-        self.expect(ours[0] == theirs[0] > 0, f"{ours[0]} kernels; jax.profiler has {theirs[0]}")
-        ratio = ours[1] / max(theirs[1], 1)
+    def start_job(self):
+        self.job = Job(self.out / "job.log")
+        self.say("", f"the job runs on {self.job.read()}")
+        plain = self.job.run(50, read_every=10)
+        self.count = 10 * math.ceil(1.05e9 * self.seconds / plain["step_ns"] / 10)
+        self.loss = plain["loss"]
+
+    def profiled(self, graphs):
+        """What jax.profiler sees in some steps, and their number."""
+        if graphs not in self.truths:
+            folder, count = self.out / f"jax-profiler-graphs-{graphs}", min(self.count, 200)
+            self.job.run(count, graphs=graphs, read_every=10, profile=str(folder))
+            self.truths[graphs] = kernels_in(folder), count
+        return self.truths[graphs]
+
+    def report(self, folder, view):
+        command = [self.jitscope, "report", folder, "--by", view, "--json"]
+        return json.loads(subprocess.check_output(command))
+
+    def check_kernels(self, folder, count, graphs):
+        ours, (theirs, their_count) = kernels_in(folder), self.profiled(graphs)
+        expected = len(theirs) / their_count * count
+        self.expect(len(ours) == expected > 0, f"{len(ours)} kernels; jax.profiler: {expected:g}")
+        in_graphs = sum(kernel.in_graph for kernel in ours)
+        self.expect(bool(in_graphs) == graphs, f"{in_graphs} of them are in graphs")
+        total = max(sum(kernel.ns for kernel in ours), 1)
+        ratio = total / count / max(sum(kernel.ns for kernel in theirs) / their_count, 1)
         self.expect(0.95 < ratio < 1.05, f"their time is {ratio:.3f} of jax.profiler's")
 
-        command = [self.jitscope, "report", self.folder / "ours", "--by", "scope", "--json"]
-        report = json.loads(subprocess.check_output(command))
-        self.expect(report["quality"]["lost_gpu_records"] == 0, "no record was dropped")
-        scopes = {row["name"]: row["gpu_ns"] or 0 for row in report["rows"]}
-        if self.options:
-            print("skipped: modules and scopes, which take BPF")
+        # jax.profiler knows a kernel's op only where it is in no graph.
+        alone, alone_count = self.profiled(graphs=False)
+        truth, seen = Counter(map(identify, alone)), Counter(map(identify, ours))
+        right = {key for key, n in seen.items() if n * alone_count == truth[key] * count}
+        share = sum(kernel.ns for kernel in ours if identify(kernel) in right) / total
+        self.expect(share >= 0.98, f"{share:.1%} of that time has the op that jax.profiler gives")
+
+    def check_ops(self, folder):
+        document = self.report(folder, "op")
+        ops = [row for row in document["rows"] if row["gpu_ns"] and row.get("module") == MODULE]
+        placed = [
+            row
+            for row in ops
+            if any("/layer" in scope or "/loss" in scope for scope in row["scopes"])
+            and any(line.startswith("job.py:") for line in row["sources"])
+        ]
+        share = sum(row["gpu_ns"] for row in placed) / max(sum(row["gpu_ns"] for row in ops), 1)
+        self.expect(share >= 0.98, f"{share:.1%} has its scope and line")
+        self.expect(any(row["flops_per_second"] for row in ops), "the products have FLOP/s")
+        odd = [n for n in document["notices"] if not any(part in n for part in HARMLESS_NOTICES)]
+        self.expect(not odd, f"nothing is missing {odd or ''}")
+
+    def check_steps(self, folder, step_ns, has_kernels, runs_ahead):
+        document = self.report(folder, "step")
+        series = document["series"][0]
+        ratio = series["median_ns"] / step_ns
+        self.expect(0.9 < ratio < 1.1, f"the median step is {ratio:.3f} of the job's own mean")
+        if has_kernels:
+            theirs, count = self.profiled(graphs=False)
+            known = [row["gpu_ns"] for row in document["rows"] if row["gpu_ns"] is not None]
+            ratio = statistics.median(known) / (sum(kernel.ns for kernel in theirs) / count)
+            self.expect(0.9 < ratio < 1.1, f"its gpu_ns is {ratio:.3f} of its kernels' time")
+        kinds = {finding["kind"] for finding in document["findings"]} - {"neighbours"}
+        holds = kinds == {"gpu_bound"} or not (kinds or runs_ahead)
+        self.expect(holds, f"the findings are {sorted(kinds)}")
+
+    def check_recording(self, folder, count, result, graphs, read_every):
+        self.expect(result["loss"] == self.loss, "the job's result is as it was")
+        self.check_kernels(folder, count, graphs)
+        self.check_ops(folder)
+        if self.has_bpf:
+            self.check_steps(folder, result["step_ns"], True, read_every > 1)
         else:
-            self.expect(scopes.get("jit(loss)", 0) > 0.99 * ours[1], "kernels have their module")
-            self.expect(scopes.get("jit(loss)/layer1"), "a scope has GPU time")
+            self.say("skipped", "steps, which take BPF")
 
-    def measure(self):
-        ratios = [self.recorded_steps(f"pair{n}")[0] / self.steps() for n in range(PAIRS)]
-        low, median, high = statistics.quantiles(ratios)
-        self.expect(median <= GOAL, f"slowdown {median:.3f} ({low:.3f} to {high:.3f}), goal {GOAL}")
+    def record(self, folder, options, **style):
+        with attached(self.jitscope, self.job.process.pid, folder, options):
+            result = self.job.run(self.count, **style)
+        self.job.run(20)  # CUPTI is finalized in these
+        return result
+
+    def attach(self, folder, **style):
+        self.check_recording(folder, self.count, self.record(folder, self.gpu, **style), **style)
+
+    def probes_alone(self, folder):
+        result = self.record(folder, [], read_every=10)
+        self.check_steps(folder, result["step_ns"], False, True)
+        [module] = [row for row in self.report(folder, "module")["rows"] if row["name"] == MODULE]
+        self.expect(module["count"] == self.count, f"{module['count']} launches of {self.count}")
+
+    def command(self, folder, **style):
+        log, request = folder.with_suffix(".log"), json.dumps({"count": self.count} | style)
+        command = [self.jitscope, "record", "--gpu", "-o", folder, "--", *JOB, request]
+        with running(command, log) as process:
+            self.expect(process.wait() == 0, "the command ended well")
+        [result] = [line for line in log.read_text().splitlines() if line.startswith('{"step_ns')]
+        self.check_recording(folder, self.count + WARM_STEPS, json.loads(result), **style)
+
+    def slowdown(self, folder):
+        folder.mkdir()
+        ours, theirs, style = [], [], {"read_every": 10}
+        for n in range(ROUNDS):
+            before = self.job.run(self.count, **style)["step_ns"]
+            recorded = self.record(folder / f"ours{n}", [*self.gpu, "--no-export"], **style)
+            between = self.job.run(self.count, **style)["step_ns"]
+            profiled = self.job.run(self.count, profile=str(folder / f"theirs{n}"), **style)
+            ours.append(recorded["step_ns"] / ((before + between) / 2))
+            theirs.append(profiled["step_ns"] / ((before + between) / 2))
+        ours, theirs = statistics.median(ours), statistics.median(theirs)
+        text = f"the slowdown is {ours:.3f}, and {theirs:.3f} with jax.profiler"
+        self.expect(ours <= SLOWDOWN_GOAL, f"{text}; the goal is {SLOWDOWN_GOAL}")
+
+    def ending(self, folder):
+        self.job.process.communicate()
+        self.expect(self.job.process.returncode == 0, "the job ended well")
+
+    def plan(self):
+        """Each check's name, its function, and whether it takes BPF."""
+        with_style = functools.partial
+        return [
+            ("first-attach", with_style(self.attach, graphs=True, read_every=1), False),
+            ("second-attach-ahead", with_style(self.attach, graphs=True, read_every=10), False),
+            ("third-attach-no-graphs", with_style(self.attach, graphs=False, read_every=10), False),
+            ("probes-alone", self.probes_alone, True),
+            ("command", with_style(self.command, graphs=True, read_every=10), True),
+            ("command-no-graphs", with_style(self.command, graphs=False, read_every=1), True),
+            ("slowdown", self.slowdown, False),
+            ("ending", self.ending, False),
+        ]
+
+    def attempt(self, name, check, limit):
+        signal.alarm(limit)
+        try:
+            if not self.job:
+                self.start_job()
+            check(self.out / name)
+        except Exception as error:
+            self.say("FAILED", f"{type(error).__name__}: {error}")
+            self.stop_job()
+        finally:
+            signal.alarm(0)
+
+    def stop_job(self):
+        if self.job:
+            end(self.job.process)
+        self.job = None
 
 
-def main(jitscope=HERE.parents[2] / "build/static/jitscope"):
-    with tempfile.TemporaryDirectory() as folder:
-        check = Check(jitscope, folder)
-        check.compare()
-        check.measure()
-        check.job.communicate()
-        check.expect(check.job.returncode == 0, "the job ended well")
-    sys.exit(check.results[False] > 0)
+def time_is_up(*_):
+    raise TimeoutError("the check took too long")
+
+
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jitscope")
+    parser.add_argument("out", type=Path, help="the results go into a new folder in this one")
+    parser.add_argument("checks", nargs="*", help="by default, all")
+    parser.add_argument("--seconds", type=float, default=3, help="of each recording")
+    parser.add_argument("--helper-only", action="store_true", help="as if BPF could not load")
+    options = parser.parse_intermixed_args()
+    options.out = options.out.resolve() / time.strftime("%Y%m%d-%H%M%S")
+    options.out.mkdir(parents=True)
+    return options
+
+
+def main():
+    options, deadline = parse_options(), time.monotonic() + TIME_LIMIT
+    checks = Checks(options)
+    signal.signal(signal.SIGALRM, time_is_up)
+    for name, check, takes_bpf in checks.plan():
+        if options.checks and name not in options.checks:
+            continue
+        checks.say("==", name)
+        if takes_bpf and not checks.has_bpf:
+            checks.say("skipped", "it takes BPF; doctor.log says why that cannot load")
+        elif (left := int(deadline - time.monotonic())) < 1:
+            checks.say("FAILED", "there was no time left for it")
+        else:
+            checks.attempt(name, check, min(left, CHECK_LIMIT))
+    checks.stop_job()
+    totals = ", ".join(f"{checks.results[r]} {r.lower()}" for r in ("ok", "FAILED", "skipped"))
+    print(f"{totals}. Captures and logs are in {options.out}")
+    sys.exit(checks.results["FAILED"] > 0 or checks.results["ok"] == 0)
 
 
 if __name__ == "__main__":
-    job() if sys.argv[1:] == ["--job"] else main(*sys.argv[1:])
+    main()

@@ -199,16 +199,16 @@ static const char *remedy_for_gpu(const struct inquiry *inquiry)
 
 static double gpu_share(const struct step_series *series)
 {
-    if (series->all.gpu_count >= LEAST_STEPS)
-        return share(series->all.gpu_ns, series->all.gpu_wall_ns);
-    return series->clear.count >= LEAST_STEPS
-               ? share(series->clear.queued_ns, series->clear.wall_ns)
+    if (series->steady.gpu_count >= LEAST_STEPS)
+        return share(series->steady.gpu_ns, series->steady.gpu_wall_ns);
+    return series->steady.count >= LEAST_STEPS
+               ? share(series->steady.queued_ns, series->steady.wall_ns)
                : 0;
 }
 
 static bool find_busy_gpu(const struct inquiry *inquiry, const struct step_series *series)
 {
-    bool is_measured = series->all.gpu_count >= LEAST_STEPS;
+    bool is_measured = series->steady.gpu_count >= LEAST_STEPS;
     double busy = gpu_share(series);
 
     if (busy < GPU_SHARE)

@@ -142,3 +142,8 @@ const struct busy_time *gpu_activity_of(const struct gpu_activity *activity, uin
 
     return process ? process->busy[device] : NULL;
 }
+
+bool gpu_activity_has_several_processes(const struct gpu_activity *activity)
+{
+    return g_hash_table_size(activity->processes) > 1;
+}

@@ -22,6 +22,8 @@ void gpu_activity_finish(struct gpu_activity *activity);
 /* Whether all that the process ran in that time was recorded. */
 bool gpu_activity_covers(const struct gpu_activity *activity, uint32_t pid, struct stretch stretch);
 
+bool gpu_activity_has_several_processes(const struct gpu_activity *activity);
+
 /* NULL if the process ran nothing there. With ALL_GPUS, when any was busy. */
 const struct busy_time *gpu_activity_of(const struct gpu_activity *activity, uint32_t pid,
                                         uint32_t device);

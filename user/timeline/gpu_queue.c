@@ -2,7 +2,7 @@
  *
  * An execution on a GPU returns once its work is queued. It keeps a reservation of a place in the
  * device's queue, which XLA releases when the GPU has done that work. So the probes alone show when
- * a launch is done, with no CUPTI. */
+ * a launch is done, with no CUPTI. Where CUPTI's records tell that sooner, they count. */
 #include "base/clock.h"
 #include "timeline/replay.h"
 
@@ -18,6 +18,7 @@ struct reservation {
     uint32_t function_id;
     uint64_t begin;     /* of its execution, or 0 */
     uint64_t queued_at; /* the end of that, or 0 */
+    uint64_t done_at;   /* as CUPTI says, or 0 */
 };
 
 #define HELD(queue, index) (&g_array_index(queue, struct reservation, index))
@@ -44,23 +45,60 @@ static void reserve(GArray *queue, const struct thread *thread, const struct rec
     HELD(queue, index)->object = record->reservation.object;
 }
 
-static void release(struct replay *replay, struct process *process, const struct record *record)
+static void finish(struct replay *replay, struct process *process, struct reservation *done,
+                   uint64_t time)
 {
-    struct process_work *work = process->work;
-    guint index = find_object(work->gpu_queue, record->reservation.object);
-    struct reservation done = {0};
+    struct reservation was = *done;
 
-    steps_advance_process(replay, process, record->time);
-    if (index < work->gpu_queue->len) {
-        done = *HELD(work->gpu_queue, index);
-        g_array_remove_index(work->gpu_queue, index);
-        if (!done.begin)
-            return;
-        steps_credit_function(process, done.function_id,
-                              elapsed(MAX(done.begin, work->released_at), record->time));
+    steps_advance_process(replay, process, time);
+    *done = (struct reservation){was.object};
+    steps_credit_function(process, was.function_id,
+                          elapsed(MAX(was.begin, process->work->released_at), time));
+    process->work->released_at = time;
+    steps_finish_launch(replay, process, was.flow, time);
+}
+
+static void release(struct replay *replay, const struct thread *thread, const struct record *record)
+{
+    GArray *queue = thread->process->work->gpu_queue;
+    guint index = find_object(queue, record->reservation.object);
+
+    if (index == queue->len) { /* it was made before the probes went on */
+        finish(replay, thread->process, &(struct reservation){0}, record->time);
+        return;
     }
-    work->released_at = record->time;
-    steps_finish_launch(replay, process, done.flow, record->time);
+    if (HELD(queue, index)->begin) {
+        replay->late_releases += thread->work->delay_ns > RELEASE_DELAY;
+        finish(replay, thread->process, HELD(queue, index), record->time);
+    }
+    g_array_remove_index(queue, index);
+}
+
+static struct reservation *find_next_done(const GArray *queue)
+{
+    struct reservation *next = NULL;
+
+    for (guint i = 0; queue && i < queue->len; i++)
+        if (HELD(queue, i)->queued_at && HELD(queue, i)->done_at &&
+            (!next || HELD(queue, i)->done_at < next->done_at))
+            next = HELD(queue, i);
+    return next;
+}
+
+void gpu_queue_advance(struct replay *replay, uint64_t time)
+{
+    if (time < replay->next_done_at)
+        return;
+    replay->next_done_at = UINT64_MAX;
+    for (size_t i = 0; i < replay->timeline->processes->len; i++) {
+        struct process *process = replay->timeline->processes->pdata[i];
+        struct reservation *next;
+
+        while ((next = find_next_done(process->work->gpu_queue)) && next->done_at <= time)
+            finish(replay, process, next, MAX(next->done_at, next->queued_at));
+        if (next)
+            replay->next_done_at = MIN(replay->next_done_at, next->done_at);
+    }
 }
 
 void gpu_queue_take(struct replay *replay, const struct record *record)
@@ -78,7 +116,7 @@ void gpu_queue_take(struct replay *replay, const struct record *record)
     if (record->reservation.moved_from)
         reserve(work->gpu_queue, thread, record);
     else
-        release(replay, thread->process, record);
+        release(replay, thread, record);
 }
 
 static struct reservation *latest_of(const struct thread *thread)
@@ -103,13 +141,18 @@ void gpu_queue_begin_execution(struct open_span *execution)
     execution->has_reservation = true;
 }
 
-void gpu_queue_end_execution(const struct open_span *execution, uint64_t time)
+void gpu_queue_end_execution(struct replay *replay, const struct open_span *execution,
+                             uint64_t time)
 {
     struct reservation *own = execution->has_reservation ? latest_of(execution->thread) : NULL;
 
     if (own) {
         own->queued_at = time;
         own->thread = NULL;
+        own->done_at =
+            gpu_endings_find(replay->gpu_endings, execution->thread->tid, execution->begin);
+        if (own->done_at)
+            replay->next_done_at = MIN(replay->next_done_at, own->done_at);
     }
 }
 

@@ -176,12 +176,15 @@ static const struct stack *trace_of(struct catalog *catalog, const struct hlo_mo
     return trace;
 }
 
+/* A member that XLA added to an op may have a scope but no stack. It takes the op's. */
 static void add_origin(struct catalog *catalog, const struct hlo_module *module, struct op *op,
-                       const struct hlo_instruction *instruction, double work)
+                       const struct hlo_instruction *instruction, const struct hlo_frame *of_op,
+                       double work)
 {
     struct hlo_origin origin = hlo_inherited_origin(instruction);
 
-    scopes_add_origin(catalog, op, origin.op_name, trace_of(catalog, module, origin.frame), work);
+    scopes_add_origin(catalog, op, origin.op_name,
+                      trace_of(catalog, module, origin.frame ? origin.frame : of_op), work);
 }
 
 static bool has_opcode_among(const struct entry *entry, const char *const *prefixes)
@@ -223,9 +226,12 @@ static const struct op *op_of(struct program *program, struct catalog *catalog, 
     op->bytes = has_body ? 0 : (uint64_t)MIN(hlo_bytes_accessed(module, own), 1e18);
     op->flops = program_flops(program, own->name);
 
-    add_origin(catalog, module, op, own, 0);
+    const struct hlo_frame *frame = hlo_inherited_origin(own).frame;
+    for (size_t i = 0; !frame && i < members->len; i++)
+        frame = hlo_inherited_origin(members->pdata[i]).frame;
+    add_origin(catalog, module, op, own, frame, 0);
     for (size_t i = 0; i < MIN(members->len, MAX_MEMBERS); i++)
-        add_origin(catalog, module, op, members->pdata[i], hlo_work(members->pdata[i]) + 1);
+        add_origin(catalog, module, op, members->pdata[i], frame, hlo_work(members->pdata[i]) + 1);
     scopes_finish_op(catalog, op);
     return entry->op = op;
 }

@@ -201,23 +201,24 @@ double quality_scopeless_share(const struct quality *quality)
     return share_of_samples(quality->scopeless_samples, quality->op_samples);
 }
 
+static void note_share(struct replay *replay, uint64_t ns, const char *text)
+{
+    double percent = 100 * (double)ns / (double)MAX(replay->timeline->quality.gpu_ns, 1);
+
+    if (ns)
+        NOTE(replay, "%s%.1f%% of the GPU's time %s", percent < 0.1 ? "under " : "",
+             MAX(percent, 0.1), text);
+}
+
 static void explain_gpu_ops(struct replay *replay)
 {
-    double percent = 100 / (double)MAX(replay->timeline->quality.gpu_ns, 1);
-
-    if (replay->gpu_ns_without_op)
-        NOTE(replay,
-             "%.1f%% of the GPU's time has a module but no op. In a CUDA graph that was built "
-             "before the recording, and not built again, a library's kernel, or one that identical "
-             "ops share, does not tell its op (record from the job's start)",
-             percent * (double)replay->gpu_ns_without_op);
-    if (replay->gpu_ns_without_line)
-        NOTE(replay, "%.1f%% of the GPU's time has an op but no scope or no line",
-             percent * (double)replay->gpu_ns_without_line);
-    if (replay->gpu_ns_without_module)
-        NOTE(replay,
-             "%.1f%% of the GPU's time is in kernels that were not seen to be launched by XLA",
-             percent * (double)replay->gpu_ns_without_module);
+    note_share(replay, replay->gpu_ns_without_op,
+               "has a module but no op. In a CUDA graph that was built before the recording, and "
+               "not built again, a library's kernel, or one that identical ops share, does not "
+               "tell its op (record from the job's start)");
+    note_share(replay, replay->gpu_ns_without_line, "has an op but no scope or no line");
+    note_share(replay, replay->gpu_ns_without_module,
+               "is in kernels that were not seen to be launched by XLA");
     if (replay->wrong_correlations)
         NOTE(replay,
              "CUPTI did not tie %" PRIu64
@@ -246,6 +247,11 @@ static void explain_gpu(struct replay *replay)
         NOTE(replay, "device time is unavailable: an execution on a GPU shows only the time to "
                      "queue its work. --gpu adds the kernels and copies, the GPU's time by op, "
                      "scope and line, and the causes of its idle time");
+    if (replay->late_releases * 100 > replay->gpu_executions)
+        NOTE(replay,
+             "the end of %" PRIu64 " executions on a GPU was seen over 1 ms late, because XLA's "
+             "threads waited for a CPU. Single steps may be too long or too short by that much%s",
+             replay->late_releases, timeline->quality.gpu_records ? "" : " (--gpu avoids this)");
     explain_gpu_ops(replay);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/jax_annotations.h"
+#include "timeline/gpu_endings.h"
 #include "timeline/timeline.h"
 
 struct open_span {
@@ -72,6 +73,8 @@ struct thread_work {
     uint64_t running_since;
     uint64_t runnable_since;
     uint64_t asleep_since;
+    uint64_t delay_ns; /* its last wait for a CPU, and that of the thread that woke it */
+    uint64_t own_delay_ns;
     bool is_throttled;
     bool is_halted;
     bool runs_python;
@@ -170,6 +173,9 @@ struct replay {
     bool lacks_hlo;
     GHashTable *gpus_by_ordinal;
     GArray *held_work;
+    struct gpu_endings *gpu_endings;
+    uint64_t next_done_at; /* no queued execution is known to end sooner */
+    uint64_t late_releases;
     uint64_t gpu_executions;
     uint64_t gpu_ns_without_op;
     uint64_t gpu_ns_without_line;
@@ -294,7 +300,9 @@ struct activity history_describe(const struct thread *thread, struct stretch str
 /* gpu_queue.c. The last says how much of a stretch that ends now the GPUs surely had work in. */
 void gpu_queue_take(struct replay *replay, const struct record *record);
 void gpu_queue_begin_execution(struct open_span *execution);
-void gpu_queue_end_execution(const struct open_span *execution, uint64_t time);
+void gpu_queue_advance(struct replay *replay, uint64_t time);
+void gpu_queue_end_execution(struct replay *replay, const struct open_span *execution,
+                             uint64_t time);
 void gpu_queue_forget(struct process *process);
 uint64_t gpu_queue_working_ns(const struct process *process, struct stretch stretch,
                               bool host_is_asleep);

@@ -46,7 +46,7 @@ static void close_span(struct replay *replay, struct thread *thread, guint posit
         op_tracks_close(replay, thread->process, thread->process->work->op_tracks, open->name);
     history_note_span(replay, thread, span.end);
     steps_end_span(replay, open, &span);
-    gpu_queue_end_execution(open, span.end);
+    gpu_queue_end_execution(replay, open, span.end);
     compilations_end_span(replay, open, &span, truncated);
     span_output(replay, open, span);
 

@@ -124,6 +124,8 @@ void step_log_add(struct step_log *log, const struct step *seen)
         add_to(&series->clear, &step);
     if (!series->steady_from && !step.compiles)
         series->steady_from = step.begin;
+    if (series->steady_from)
+        add_to(&series->steady, &step);
     series->last_end = MAX(series->last_end, step.end);
     keep_if_long(series->longest, &step);
 

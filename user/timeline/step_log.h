@@ -22,8 +22,9 @@ struct step_series {
     char *name;
     bool is_annotated;
     struct step_sums all;
-    struct step_sums clear; /* of those that are not estimated */
-    GArray *kept;           /* struct steps; after step_log_list(), the shortest first */
+    struct step_sums steady; /* from `steady_from` on */
+    struct step_sums clear;  /* of those that are not estimated */
+    GArray *kept;            /* struct steps; after step_log_list(), the shortest first */
     GArray *longest;
     uint64_t steady_from; /* the begin of the first step that did not compile, or 0 */
     uint64_t first_end;

@@ -94,6 +94,15 @@ static void take_rest(struct replay *replay, const struct record *record)
         replay->timeline->quality.lost_gpu_records += record->loss.events;
 }
 
+/* The helper's records come whenever CUPTI hands them over. */
+static bool is_in_time_order(const struct record *record)
+{
+    return record->type == RECORD_BEGIN || record->type == RECORD_END ||
+           record->type == RECORD_SWITCH || record->type == RECORD_WAKING ||
+           record->type == RECORD_SAMPLE || record->type == RECORD_WINDOW ||
+           record->type == RECORD_RESERVATION;
+}
+
 void timeline_feed(struct replay *replay, struct record *record)
 {
     struct timeline *timeline = replay->timeline;
@@ -102,6 +111,8 @@ void timeline_feed(struct replay *replay, struct record *record)
     timeline->end = MAX(timeline->end, record->time);
     if (record->type != RECORD_LOSS)
         end_loss(replay);
+    if (is_in_time_order(record))
+        gpu_queue_advance(replay, record->time);
 
     switch (record->type) {
     case RECORD_STOP:
@@ -190,6 +201,7 @@ static void look_ahead(struct replay *replay, struct capture_reader *reader)
     bool has_gpu_work = false;
 
     while (capture_read(reader, &record)) {
+        gpu_endings_list_executions(replay->gpu_endings, &record);
         has_gpu_work |= record.type == RECORD_GPU_WORK;
         if (record.type == RECORD_HLO)
             programs_take(replay->timeline->programs, &record);
@@ -200,11 +212,13 @@ static void look_ahead(struct replay *replay, struct capture_reader *reader)
     if (!has_gpu_work)
         return;
 
-    while (capture_read(reader, &record))
+    while (capture_read(reader, &record)) {
+        gpu_endings_match_work(replay->gpu_endings, &record);
         gpu_activity_take(replay->timeline->gpu_activity, &record,
                           record.type == RECORD_GPU_WORK
                               ? gpu_device(replay, record.work.pid, record.work.device)->number
                               : 0);
+    }
     gpu_activity_finish(replay->timeline->gpu_activity);
     capture_read_start(reader, &record, NULL);
 }
@@ -221,6 +235,7 @@ static struct replay *replay_new(const struct record *start, char *const *user_c
                               .threads = g_hash_table_new(NULL, NULL),
                               .cpus = g_array_new(false, true, sizeof(struct cpu)),
                               .has_helpers = start->start.has_helpers,
+                              .gpu_endings = gpu_endings_new(),
                               .gpus_by_ordinal = g_hash_table_new(NULL, NULL),
                               .held_work = g_array_new(false, false, sizeof(struct gpu_work))};
     replay->sched = (struct window){.state = WINDOW_ON, .since = replay->timeline->begin};
@@ -247,6 +262,7 @@ struct timeline *timeline_finish(struct replay *replay, uint64_t unread_bytes)
     g_array_unref(replay->cpus);
     g_hash_table_unref(replay->gpus_by_ordinal);
     g_array_unref(replay->held_work);
+    gpu_endings_free(replay->gpu_endings);
     g_free(replay);
     return timeline;
 }

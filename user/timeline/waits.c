@@ -79,6 +79,8 @@ void waits_wake(struct replay *replay, struct thread *thread, const struct threa
                            .begin = work->asleep_since,
                            .end = time,
                            .stalled_ns = elapsed(work->blocked_before, steps_blocked_ns(thread))});
+    if (work->asleep_since)
+        work->delay_ns = waker ? waker->work->own_delay_ns : 0;
     work->asleep_since = 0;
     waits_set_halted(replay, thread, false, time);
 }
@@ -86,13 +88,17 @@ void waits_wake(struct replay *replay, struct thread *thread, const struct threa
 void waits_end(struct replay *replay, struct thread *thread, uint64_t time)
 {
     struct thread_work *work = thread->work;
-    uint64_t length = work->runnable_since ? elapsed(work->runnable_since, time) : 0;
+    /* A thread can be preempted as it exits, and is not seen again. */
+    uint64_t end = thread->end ? MIN(thread->end, time) : time;
+    uint64_t length = work->runnable_since ? elapsed(work->runnable_since, end) : 0;
 
     waits_wake(replay, thread, NULL, time);
     emit(replay, thread,
          (struct wait){.reason = work->is_throttled ? WAIT_QUOTA : WAIT_CPU,
-                       .begin = time - length,
-                       .end = time});
+                       .begin = end - length,
+                       .end = end});
+    work->own_delay_ns = length;
+    work->delay_ns += length;
     thread->runnable_ns += length;
     thread->throttled_ns += work->is_throttled ? length : 0;
     work->runnable_since = 0;

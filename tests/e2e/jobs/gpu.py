@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import importlib
 import queue
 import threading
 import time
@@ -178,3 +179,51 @@ def sharded(count):
     for _ in range(int(count)):
         reduce(x).block_until_ready()
     yield (totals() - before)[: len(jax.devices()), 1].tolist()
+
+
+def synchronous(name, seconds):
+    """Small programs that wait for each step."""
+    x = jnp.ones((512, 256))
+    if name == "two_products":
+
+        @jax.jit
+        def chain(x, narrow, wide):
+            with jax.named_scope("small"):
+                y = jnp.tanh(x @ narrow)
+            with jax.named_scope("large"):
+                return y @ wide  # @large
+
+        call, arguments = chain, (x, jnp.ones((256, 256)), jnp.ones((256, 4096)))
+    else:
+        from flax import nnx
+
+        class Model(nnx.Module):
+            def __init__(self, rngs):
+                self.wide = nnx.Linear(256, 2048, rngs=rngs)
+                self.narrow = nnx.Linear(2048, 64, rngs=rngs)
+
+            def __call__(self, x):
+                x = self.wide(x)  # @wide
+                return self.narrow(nnx.relu(x))
+
+        call, arguments = nnx.jit(lambda model, x: model(x)), (Model(nnx.Rngs(0)), x)
+
+    def step(n):
+        call(*arguments).block_until_ready()
+
+    step(0), step(1)
+    yield "ready"
+    marks = [time.monotonic_ns()]
+    while marks[-1] - marks[0] < float(seconds) * 1e9:
+        step(len(marks))
+        marks.append(time.monotonic_ns())
+    yield truth.summarise(marks)
+
+
+def counted(job, *arguments):
+    """Another job, with its kernels' time added to its last answer."""
+    module, function = job.rsplit(".", 1)
+    parts = getattr(importlib.import_module(module), function)(*arguments)
+    yield next(parts)
+    before = totals()
+    yield next(parts) | {"kernel_ns": int((totals() - before)[:, 1].sum())}
