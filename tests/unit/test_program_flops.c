@@ -28,7 +28,8 @@ static void cudnns_three_convolutions_do_the_same_work(void **state)
             .opcode = "custom-call",
             .call_target = calls[i].target,
             .shape = &(Hlo__Shape){.n_elements = 2,
-                                   .elements = (Hlo__Array *[]){&result, &(Hlo__Array){0}}},
+                                   .elements =
+                                       (Hlo__Array *[]){&result, &(Hlo__Array){.n_dimensions = 0}}},
             .convolution = &(Hlo__ConvolutionDimensions){.kernel_input_feature = 3,
                                                          .n_kernel_spatial = 2,
                                                          .kernel_spatial = (int64_t[]){1, 2}},
