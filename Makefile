@@ -24,14 +24,16 @@ BPF_OPTIONS := -target bpf -mcpu=v3 -std=gnu17 -D__TARGET_ARCH_$(BPF_ARCH_$(MACH
 
 HELPER := libjitscope-helper.so
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
-SOURCES := $(wildcard user/*/*.c exporters/*.c)
+# The helper and its stub run inside jobs, and have rules of their own.
+SOURCES := $(sort $(shell find user exporters -name '*.c' -not -path 'user/helper/*/*'))
 HAS_HELPER := $(filter x86_64,$(MACHINE))
 ifeq ($(HAS_HELPER),)
 SOURCES := $(filter-out user/helper/%,$(SOURCES)) user/helper/connection.c user/helper/none/no_helper.c
 endif
 HELPER_SOURCES := $(wildcard user/helper/library/*.c)
-PROTOS := $(patsubst %.proto,$(BUILD)/generated/%.pb-c,$(notdir $(wildcard exporters/*.proto user/*/*.proto)))
-vpath %.proto exporters user/timeline user/agent
+PROTO_FILES := $(shell find user exporters -name '*.proto')
+PROTOS := $(patsubst %.proto,$(BUILD)/generated/%.pb-c,$(notdir $(PROTO_FILES)))
+vpath %.proto $(sort $(dir $(PROTO_FILES)))
 GENERATED := $(BUILD)/generated/jitscope.skel.h $(PROTOS:=.h)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PROTOS:=.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/user/cli/%,$(OBJECTS))
@@ -127,4 +129,4 @@ help:
 	@echo "make lint, make format   check and fix the style, after 'sudo scripts/setup lint'"
 
 include packaging/targets.mk tests/targets.mk
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+-include $(wildcard $(OBJECTS:.o=.d) $(BUILD)/bpf/*.d $(BUILD)/tests/*/*.d)

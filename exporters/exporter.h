@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/outdir.h"
-#include "timeline/timeline.h"
+#include "model/timeline.h"
 
 #define PERFETTO_FILE_NAME "trace.pftrace"
 #define PPROF_FILE_NAME "profile.pb.gz"

@@ -4,7 +4,7 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-#include "timeline/timeline.h"
+#include "model/timeline.h"
 
 #define MARK_CACHE_SIZE 4096
 

@@ -2,8 +2,8 @@
  * cleared: frames and call stacks keep the ids that the catalog gave them. */
 #pragma once
 
+#include "model/timeline.h"
 #include "perfetto_stream.h"
-#include "timeline/timeline.h"
 
 struct perfetto_samples {
     struct perfetto_stream *stream;

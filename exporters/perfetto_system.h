@@ -1,8 +1,8 @@
 /* The kernel's side of a Perfetto trace: the machine, its scheduler and its processes. */
 #pragma once
 
+#include "model/timeline.h"
 #include "perfetto_stream.h"
-#include "timeline/timeline.h"
 
 /* Scheduler events go out in bundles, each for one CPU. */
 struct perfetto_system {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/outdir.h"
-#include "timeline/timeline.h"
+#include "model/timeline.h"
 
 struct xspace_file;
 

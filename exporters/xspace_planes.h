@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "interner.h"
-#include "timeline/timeline.h"
+#include "model/timeline.h"
 #include "xplane.pb-c.h"
 
 #define SPACE_PLANE_FIELD 1

@@ -7,12 +7,12 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#include "agent/watch.h"
+#include "agent/live_metrics.h"
 #include "base/io.h"
 #include "capture/excerpt.h"
 #include "exporters/export.h"
+#include "report/report.h"
 #include "support.h"
-#include "timeline/report.h"
 
 static int as_capture(const uint8_t *records, size_t size)
 {

@@ -1,5 +1,5 @@
 /* The readers of generated code and its unwind tables, on real objects that have been damaged. */
-#include "runtime/onednn.h"
+#include "frameworks/xla/onednn.h"
 #include "support.h"
 #include "symbols/demangle.h"
 #include "symbols/jit_list.h"

@@ -1,8 +1,8 @@
 /* The readers of XLA's objects, on a real module that has been damaged. */
-#include "runtime/cxx.h"
-#include "runtime/hlo.h"
-#include "runtime/hlo_registry.h"
-#include "runtime/hlo_work.h"
+#include "frameworks/xla/cxx.h"
+#include "frameworks/xla/hlo_registry.h"
+#include "hlo/module.h"
+#include "hlo/work.h"
 #include "support.h"
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv)

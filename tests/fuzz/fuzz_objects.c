@@ -2,10 +2,10 @@
  * Its last two bytes choose the versions, and the read from which on the job has changed it all. */
 #include <string.h>
 
-#include "runtime/avals.h"
-#include "runtime/cxx.h"
-#include "runtime/python_code.h"
-#include "runtime/python_values.h"
+#include "frameworks/python/python_code.h"
+#include "frameworks/python/python_values.h"
+#include "frameworks/xla/avals.h"
+#include "frameworks/xla/cxx.h"
 #include "support.h"
 
 #define OBJECT 0x10000

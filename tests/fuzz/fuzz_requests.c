@@ -1,7 +1,7 @@
 /* The agent's two protocols. The input is all that a caller sends before it hangs up. */
 #include <sys/socket.h>
 
-#include "agent/gate.h"
+#include "agent/listener.h"
 #include "base/io.h"
 #include "support.h"
 

@@ -5,8 +5,8 @@
 #include <stdint.h>
 
 #include "base/outdir.h"
-#include "runtime/cpython.h"
-#include "runtime/xla_view.h"
+#include "frameworks/python/cpython.h"
+#include "frameworks/xla/xla_view.h"
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "frameworks/xla/onednn.h"
 #include "job_module.h"
-#include "runtime/onednn.h"
 #include "symbols/jit_list.h"
 
 #define PAGE_WORDS 512

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "runtime/cxx.h"
-#include "runtime/hlo.h"
-#include "runtime/hlo_registry.h"
-#include "runtime/inspect.h"
+#include "frameworks/inspect.h"
+#include "frameworks/xla/cxx.h"
+#include "frameworks/xla/hlo_registry.h"
+#include "hlo/module.h"
 #include "target/process.h"
 
 struct job_module {

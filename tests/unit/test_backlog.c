@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "timeline/backlog.h"
+#include "replay/backlog.h"
 
 static char first[] = "first";
 static char second[] = "second";

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "timeline/busy_time.h"
+#include "model/busy_time.h"
 
 #define TICKS 20000
 #define TICK_NS 1000

@@ -1,7 +1,7 @@
 /* The governor against simulated jobs. */
 #include "support.h"
 
-#include "record/governor.h"
+#include "budget/governor.h"
 
 #define TICK_NS 5000000
 #define TICKS_PER_UPDATE 40

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "timeline/program_flops.h"
+#include "model/program_flops.h"
 
 #define SHAPE(...) (&(Hlo__Shape){.n_dimensions = 4, .dimensions = (int64_t[]){__VA_ARGS__}})
 

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "runtime/python_code.h"
+#include "frameworks/python/python_code.h"
 
 #define CODE 0x10000
 #define LINES 0x20000

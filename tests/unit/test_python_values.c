@@ -1,7 +1,7 @@
 #include "support.h"
 
 #include "bpf_events.h"
-#include "runtime/python_values.h"
+#include "frameworks/python/python_values.h"
 
 static void check_other(const char *type, bool tagged, const uint64_t body[3], const char *expected)
 {

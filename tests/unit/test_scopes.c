@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "timeline/programs.h"
+#include "model/programs.h"
 
 /* `op_names` are the op's own and then its members'. */
 static void check(const char *const *op_names, const char *place, const char *scope_list)

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/io.h"
-#include "timeline/timeline.h"
+#include "model/timeline.h"
 
 #define PID 10
 #define START 1000

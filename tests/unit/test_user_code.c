@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "timeline/user_code.h"
+#include "model/user_code.h"
 
 #define PACKAGES "/env/lib/python3.12/site-packages/"
 

@@ -9,12 +9,12 @@
 #include <sys/stat.h>
 
 #include "agent/dumps.h"
-#include "agent/gate.h"
+#include "agent/listener.h"
 #include "base/io.h"
 #include "base/privileges.h"
 #include "base/signals.h"
 #include "capture/flight.h"
-#include "record/requirements.h"
+#include "kernel/requirements.h"
 
 #define STATE_MARK ".jitscope-agent"
 #define DUMP_LENGTH (30 * NS_PER_SECOND)

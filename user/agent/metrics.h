@@ -4,7 +4,7 @@
  * limits on jobs and on modules, the rest share one with the label "(other)". */
 #pragma once
 
-#include "timeline/timeline.h"
+#include "model/timeline.h"
 
 #define MAX_METRIC_JOBS 100
 #define MAX_METRIC_MODULES 16

@@ -1,7 +1,7 @@
 /* One call of tensorflow.ProfilerService, from its request's bytes to its reply's. */
 #pragma once
 
-#include "agent/gate.h"
+#include "agent/listener.h"
 
 #define MAX_CALL_REQUEST (64U << 10)
 

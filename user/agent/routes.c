@@ -2,7 +2,7 @@
 #include <poll.h>
 #include <string.h>
 
-#include "agent/gate.h"
+#include "agent/listener.h"
 #include "base/http.h"
 #include "base/io.h"
 #include "capture/excerpt.h"

@@ -2,8 +2,8 @@
 
 #include <glib.h>
 
-#include "capture/glossary.h"
-#include "capture/roster.h"
+#include "capture/deferred_definitions.h"
+#include "capture/standing_records.h"
 
 struct excerpt {
     bool is_final;

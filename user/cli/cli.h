@@ -8,7 +8,7 @@
 
 #include "base/outdir.h"
 #include "base/privileges.h"
-#include "timeline/timeline.h"
+#include "model/timeline.h"
 
 #define EXIT_USAGE 2
 

@@ -2,11 +2,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "analysis/comparison.h"
 #include "base/json.h"
 #include "base/table.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "timeline/comparison.h"
 
 #define SHOWN_ROWS 10
 

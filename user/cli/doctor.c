@@ -5,11 +5,11 @@
 #include "base/table.h"
 #include "cli/glance.h"
 #include "cli/target_options.h"
-#include "record/loader.h"
-#include "record/requirements.h"
-#include "record/uprobes.h"
-#include "runtime/cuda.h"
-#include "runtime/readers_check.h"
+#include "frameworks/cuda/cuda.h"
+#include "frameworks/xla/readers_check.h"
+#include "kernel/loader.h"
+#include "kernel/requirements.h"
+#include "kernel/uprobes.h"
 #include "target/process.h"
 
 #define TRIAL_NS NS_PER_SECOND

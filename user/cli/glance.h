@@ -1,8 +1,8 @@
 /* A brief recording that is kept in memory, for a command that answers at once. */
 #pragma once
 
+#include "model/timeline.h"
 #include "record/recorder.h"
-#include "timeline/timeline.h"
 
 /* Records until `watch` returns, and replays that into `sinks`. */
 struct timeline *glance(const struct recorder_options *options, void (*watch)(struct recorder *),

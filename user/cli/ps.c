@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/table.h"
 #include "cli/cli.h"
-#include "runtime/inspect.h"
+#include "frameworks/inspect.h"
 #include "target/container.h"
 #include "target/process.h"
 

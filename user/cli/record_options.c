@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "runtime/native_probe.h"
+#include "kernel/native_probe.h"
 
 #define MOST_HERTZ 10000
 

@@ -1,4 +1,4 @@
-#include "timeline/report.h"
+#include "report/report.h"
 
 #include "cli/cli.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "runtime/native_probe.h"
+#include "kernel/native_probe.h"
 
 void target_options_init(struct recorder_options *options)
 {

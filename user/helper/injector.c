@@ -15,9 +15,9 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "helper/embedded.h"
-#include "helper/landing.h"
 #include "helper/seccomp.h"
 #include "helper/stub/stub.h"
+#include "helper/stub_placement.h"
 #include "helper_protocol.h"
 #include "target/process.h"
 

@@ -1,7 +1,7 @@
 #include "record/counting.h"
 
 #include "base/clock.h"
-#include "runtime/launch_counters.h"
+#include "frameworks/xla/launch_counters.h"
 #include "target/process.h"
 
 #define INTERVAL (90 * NS_PER_MS)

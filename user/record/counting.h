@@ -1,7 +1,7 @@
 /* Writes one process's launch counts into the capture, as often as they can be read cheaply. */
 #pragma once
 
-#include "record/probed.h"
+#include "record/probe_groups.h"
 
 struct counting;
 

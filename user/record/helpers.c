@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "frameworks/cuda/cuda.h"
 #include "helper/connection.h"
 #include "helper/injector.h"
-#include "runtime/cuda.h"
 #include "target/process.h"
 
 #define TICK_US 10000

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "record/calibrate.h"
+#include "budget/calibrate.h"
+#include "kernel/timers.h"
 #include "record/snapshot.h"
-#include "record/timers.h"
 
 #define UPDATE_INTERVAL (200 * NS_PER_MS)
 #define NEIGHBOUR_INTERVAL NS_PER_SECOND

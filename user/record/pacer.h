@@ -2,8 +2,8 @@
  * also writes what the recording has cost into the capture. Not thread-safe. */
 #pragma once
 
+#include "budget/governor.h"
 #include "record/drain.h"
-#include "record/governor.h"
 
 struct pacer;
 

@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/privileges.h"
+#include "kernel/requirements.h"
 #include "record/helpers.h"
 #include "record/pacer.h"
-#include "record/requirements.h"
 #include "record/snapshot.h"
 #include "record/tracker.h"
 #include "target/process.h"

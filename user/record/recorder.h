@@ -3,9 +3,9 @@
 
 #include <stdint.h>
 
+#include "budget/governor.h"
 #include "capture/output.h"
-#include "record/governor.h"
-#include "record/scout.h"
+#include "record/target_finder.h"
 
 struct recorder;
 

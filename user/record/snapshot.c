@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "runtime/python_threads.h"
+#include "frameworks/python/python_threads.h"
 #include "target/process.h"
 
 #define MAX_COPIED_BYTES (16U << 20) /* between two listings */

@@ -1,10 +1,10 @@
 #include "record/tracker.h"
 
 #include "base/clock.h"
+#include "frameworks/cuda/cuda.h"
+#include "frameworks/xla/jaxlib.h"
 #include "record/counting.h"
 #include "record/helpers.h"
-#include "runtime/cuda.h"
-#include "runtime/jaxlib.h"
 #include "target/container.h"
 #include "target/process.h"
 

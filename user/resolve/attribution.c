@@ -1,10 +1,10 @@
 #include "resolve/attribution.h"
 
+#include "frameworks/xla/frame_meanings.h"
+#include "frameworks/xla/pool_task.h"
+#include "frameworks/xla/thunk.h"
 #include "resolve/op_names.h"
 #include "resolve/statements.h"
-#include "runtime/frame_meanings.h"
-#include "runtime/pool_task.h"
-#include "runtime/thunk.h"
 
 #define MAX_TASKS 65536
 #define MAX_LOOP_FRAME 1024

@@ -6,7 +6,7 @@
  * YNNPACK's workers take work of any op: see statements.h. */
 #pragma once
 
-#include "resolve/subject.h"
+#include "resolve/resolved_process.h"
 
 struct verdict {
     enum sample_role role;

@@ -1,8 +1,8 @@
 #include "resolve/compiles.h"
 
+#include "frameworks/python/python_threads.h"
+#include "frameworks/xla/avals.h"
 #include "resolve/samples.h"
-#include "runtime/avals.h"
-#include "runtime/python_threads.h"
 
 #define MAX_THREADS 65536
 #define MAX_PIECES 24

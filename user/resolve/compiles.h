@@ -1,7 +1,7 @@
 /* Writes the begin of a compilation, with its callers and the arguments that it is for. */
 #pragma once
 
-#include "resolve/subject.h"
+#include "resolve/resolved_process.h"
 
 void compiles_take(struct subject *subject, const struct compile_event *event);
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "frameworks/cuda/cuda.h"
 #include "helper_protocol.h"
-#include "runtime/cuda.h"
 #include "symbols/demangle.h"
 #include "target/process.h"
 

@@ -1,8 +1,8 @@
 #include "resolve/op_names.h"
 
 #include "base/clock.h"
+#include "frameworks/xla/module_index.h"
 #include "resolve/op_records.h"
-#include "runtime/module_index.h"
 
 #define MAX_ADDRESSES 500000
 #define MAX_KEPT_INSTRUCTIONS 2000000

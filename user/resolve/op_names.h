@@ -2,7 +2,7 @@
  * ops is first met. */
 #pragma once
 
-#include "resolve/subject.h"
+#include "resolve/resolved_process.h"
 
 struct op_names *op_names_new(void);
 void op_names_free(struct op_names *names);

@@ -1,7 +1,7 @@
 #include "resolve/op_records.h"
 
-#include "runtime/hlo_inherit.h"
-#include "runtime/hlo_work.h"
+#include "hlo/inherit.h"
+#include "hlo/work.h"
 
 #define MAX_PARTS 256
 #define MAX_NEW_FRAMES 512

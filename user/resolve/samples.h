@@ -1,7 +1,7 @@
 /* Turns copies of stacks into the capture's samples. */
 #pragma once
 
-#include "resolve/subject.h"
+#include "resolve/resolved_process.h"
 
 struct samples;
 

@@ -1,6 +1,6 @@
 #include "resolve/statements.h"
 
-#include "runtime/frame_meanings.h"
+#include "frameworks/xla/frame_meanings.h"
 
 #define MAX_KNOWN 200000
 #define MAX_OTHERS 20000

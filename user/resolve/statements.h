@@ -7,7 +7,7 @@
  * module is freed. */
 #pragma once
 
-#include "resolve/subject.h"
+#include "resolve/resolved_process.h"
 
 struct statements *statements_new(void);
 void statements_free(struct statements *statements);

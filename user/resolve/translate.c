@@ -1,9 +1,9 @@
 #include "resolve/translate.h"
 
 #include "base/varint.h"
-#include "runtime/cuda.h"
-#include "runtime/native_probe.h"
-#include "runtime/python_values.h"
+#include "frameworks/cuda/cuda.h"
+#include "frameworks/python/python_values.h"
+#include "kernel/native_probe.h"
 
 static struct record span_record(const struct event_header *header, enum record_type type)
 {

@@ -1,7 +1,7 @@
 /* The terminal of `top`: the processes above, one of the other panes below, and the keys. */
 #pragma once
 
-#include "top/board.h"
+#include "top/top_tables.h"
 
 struct screen {
     struct focus focus;

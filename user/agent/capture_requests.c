@@ -1,0 +1,192 @@
+#include "agent/capture_requests.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "base/io.h"
+#include "capture/flight.h"
+#include "exporters/exporter.h"
+
+#define MAX_FOR_ROOT 4
+#define MAX_FOR_A_USER 2
+#define MAX_FOR_USERS 4
+#define FLUSH_PATIENCE (10 * NS_PER_SECOND)
+#define EXPORT_CPU_SECONDS 60
+#define WORK "work"
+
+struct desk {
+    const struct outdir *state;
+    GMutex work_lock; /* orders are filled one at a time */
+    GMutex lock;
+    GCond placed;
+    GPtrArray *orders;
+    uint64_t flushed_until;
+};
+
+struct desk *desk_new(const struct outdir *state)
+{
+    struct desk *desk = g_new0(struct desk, 1);
+
+    desk->state = state;
+    desk->orders = g_ptr_array_new();
+    g_mutex_init(&desk->work_lock);
+    g_mutex_init(&desk->lock);
+    g_cond_init(&desk->placed);
+    outdir_remove(state, WORK);
+    return desk;
+}
+
+void desk_free(struct desk *desk)
+{
+    g_ptr_array_unref(desk->orders);
+    g_mutex_clear(&desk->work_lock);
+    g_mutex_clear(&desk->lock);
+    g_cond_clear(&desk->placed);
+    g_free(desk);
+}
+
+#define HOLD_LOCK(desk)                                                                            \
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&(desk)->lock)
+
+bool desk_place(struct desk *desk, struct order *order, GError **error)
+{
+    HOLD_LOCK(desk);
+    size_t own = 0;
+    size_t users = 0;
+
+    for (size_t i = 0; i < desk->orders->len; i++) {
+        const struct order *other = desk->orders->pdata[i];
+
+        own += other->user == order->user;
+        users += other->user != EVERY_USER;
+    }
+    if (order->user == EVERY_USER ? own >= MAX_FOR_ROOT
+                                  : own >= MAX_FOR_A_USER || users >= MAX_FOR_USERS)
+        return fail(error, "too many captures are under way (try again when one has ended)");
+    g_ptr_array_add(desk->orders, order);
+    g_cond_signal(&desk->placed);
+    return true;
+}
+
+void desk_withdraw(struct desk *desk, struct order *order)
+{
+    HOLD_LOCK(desk);
+    g_ptr_array_remove_fast(desk->orders, order);
+}
+
+void desk_cut_short(struct desk *desk, uint32_t user, const char *session)
+{
+    HOLD_LOCK(desk);
+    for (size_t i = 0; i < desk->orders->len; i++) {
+        struct order *order = desk->orders->pdata[i];
+
+        if (order->kind == ORDER_TRACE && order->user == user &&
+            strncmp(order->session, session, sizeof(order->session) - 1) == 0)
+            order->end = MIN(order->end, clock_now());
+    }
+}
+
+bool desk_is_ready(struct desk *desk, const struct order *order)
+{
+    HOLD_LOCK(desk);
+    return desk->flushed_until >= order->end || clock_now() > order->end + FLUSH_PATIENCE;
+}
+
+struct desk_needs desk_update(struct desk *desk, uint64_t flushed_until)
+{
+    HOLD_LOCK(desk);
+    struct desk_needs needs = {.has_orders = desk->orders->len > 0};
+    uint64_t now = clock_now();
+
+    desk->flushed_until = MAX(desk->flushed_until, flushed_until);
+    for (size_t i = 0; i < desk->orders->len; i++) {
+        const struct order *order = desk->orders->pdata[i];
+
+        needs.wants_detail |= order->kind == ORDER_TRACE && now < order->end;
+        needs.wants_flush |= now >= order->end && flushed_until < order->end;
+    }
+    return needs;
+}
+
+void desk_wait(struct desk *desk, uint64_t ns)
+{
+    HOLD_LOCK(desk);
+    g_cond_wait_until(&desk->placed, &desk->lock, g_get_monotonic_time() + (gint64)(ns / 1000));
+}
+
+bool desk_is_healthy(struct desk *desk)
+{
+    HOLD_LOCK(desk);
+    return clock_now() < desk->flushed_until + 3 * FLUSH_PATIENCE;
+}
+
+/* In a process of its own, an export leaves the agent's memory as it was. */
+static bool run_export(const struct outdir *work, const char *format, GError **error)
+{
+    const char *words[] = {"jitscope", "export",           work->path,   "--format",
+                           format,     "--session-events", "4000000000", NULL};
+    posix_spawn_file_actions_t actions;
+    pid_t child;
+    int status = -1;
+
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+
+    int code = posix_spawn(&child, "/proc/self/exe", &actions, NULL, (char **)words, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (code != 0)
+        return fail(error, "the agent cannot start an export: %s", strerror(code));
+    prlimit(child, RLIMIT_CPU, &(struct rlimit){EXPORT_CPU_SECONDS, EXPORT_CPU_SECONDS}, NULL);
+    setpriority(PRIO_PROCESS, (id_t)child, 5);
+    waitpid(child, &status, 0);
+    return status == 0 ||
+           fail(error, "the export failed (the agent's disk may be full, or the capture too long)");
+}
+
+static int open_only_trace(const struct outdir *work, GError **error)
+{
+    auto_close int sessions = openat(work->fd, "plugins/profile", O_RDONLY | O_CLOEXEC);
+    g_autoptr(GPtrArray) names = outdir_list(sessions, "[0-9]*");
+    auto_close int session =
+        names->len == 1 ? openat(sessions, names->pdata[0], O_RDONLY | O_CLOEXEC) : -1;
+    g_autoptr(GPtrArray) files = outdir_list(session, "*.xplane.pb");
+
+    if (files->len == 1)
+        return openat(session, files->pdata[0], O_RDONLY | O_CLOEXEC);
+    fail(error, "the trace does not fit in one reply (ask for a shorter one)");
+    return -1;
+}
+
+static int fill(const struct desk *desk, const struct order *order, bool *is_empty, GError **error)
+{
+    g_autoptr(Outdir) work = outdir_open_child(desk->state, WORK, error);
+    int fd = work ? outdir_create(work, CAPTURE_FILE_NAME, error) : -1;
+    struct flight_request request = {order->end, order->end - MIN(order->begin, order->end),
+                                     order->user};
+    struct flight_result result;
+
+    if (fd < 0 || !flight_extract(desk->state->path, &request, fd, &result, error) ||
+        !run_export(work, order->kind == ORDER_TRACE ? "xspace" : "pprof", error))
+        return -1;
+    *is_empty = result.processes == 0;
+    fd = order->kind == ORDER_TRACE ? open_only_trace(work, error)
+                                    : openat(work->fd, PPROF_FILE_NAME, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 && !*error)
+        fail(error, "the agent cannot open its export: %s", strerror(errno));
+    return fd;
+}
+
+int desk_collect(struct desk *desk, const struct order *order, bool *is_empty, GError **error)
+{
+    g_mutex_lock(&desk->work_lock);
+
+    int fd = fill(desk, order, is_empty, error);
+    outdir_remove(desk->state, WORK);
+    g_mutex_unlock(&desk->work_lock);
+    return fd;
+}

@@ -1,0 +1,421 @@
+#include "agent/live_metrics.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/sorted.h"
+#include "base/text.h"
+#include "target/process.h"
+
+#define QUIET_TIME (60 * NS_PER_SECOND)
+#define PRUNE_INTERVAL (5 * NS_PER_SECOND)
+#define RUN_QUEUE_INTERVAL NS_PER_SECOND
+#define MAX_KNOWN_MODULES 256
+#define LAUNCH_WEIGHT_NS 20000
+
+/* A step is slow at this many times the median of the last ones, if that also loses real time. */
+#define REMEMBERED_STEPS 16
+#define SLOW_FACTOR 5
+#define LEAST_DELAY (250 * NS_PER_MS)
+#define LEAST_HANG (3 * NS_PER_SECOND) /* for a step that has not ended */
+
+struct module_use {
+    uint64_t weight;    /* its time in executions and launches */
+    uint64_t in_window; /* launches */
+    uint64_t uncounted; /* launches that were probed since XLA's counter last moved */
+    bool has_counter;
+    char label[];
+};
+
+struct watched {
+    struct job_metrics *job;
+    bool has_launched;
+    GHashTable *modules;    /* name to struct module_use */
+    GHashTable *run_queues; /* tid to its wait as last read; NULL before the first reading */
+    guint step_name;        /* a hash */
+    uint64_t step_count;
+    uint64_t stepped_at; /* 0 once it has been found overdue */
+    uint64_t steps[REMEMBERED_STEPS];
+};
+
+struct watch {
+    struct record_output output;
+    struct record_output *next;
+    struct sink sink;
+    struct sink *sinks[2];
+
+    GMutex lock; /* for the rest */
+    struct replay *replay;
+    GHashTable *processes; /* struct process to struct watched */
+    struct metrics metrics;
+    struct record cost;
+    uint64_t pruned_at;
+    uint64_t run_queues_read_at;
+    struct incident incidents[DUMP_REASON_COUNT]; /* the latest; its pid is 0 once it is taken */
+};
+
+static struct watch *watch_of(struct sink *sink)
+{
+    return (struct watch *)((char *)sink - offsetof(struct watch, sink));
+}
+
+static struct watched *find_watched(struct sink *sink, const struct process *process)
+{
+    return g_hash_table_lookup(watch_of(sink)->processes, process);
+}
+
+static void free_watched(void *data)
+{
+    struct watched *watched = data;
+
+    metrics_leave(watched->job);
+    g_hash_table_unref(watched->modules);
+    g_clear_pointer(&watched->run_queues, g_hash_table_unref);
+    g_free(watched);
+}
+
+static void raise_incident(struct watch *watch, struct incident incident, const char *text)
+{
+    struct incident *last = &watch->incidents[incident.reason];
+
+    if (last->time && incident.time < last->time + QUIET_TIME) {
+        watch->metrics.skipped_dumps[incident.reason]++;
+        return;
+    }
+    *last = incident;
+    g_strlcpy(last->text, text, sizeof(last->text));
+}
+
+/* A data loader has JAX mapped too, and is often ended by a signal. */
+static void on_process(struct sink *sink, const struct process *process)
+{
+    struct watch *watch = watch_of(sink);
+    const struct watched *before = find_watched(sink, process);
+
+    if (before && process->death &&
+        (before->has_launched || !process->parent || process->out_of_memory))
+        raise_incident(watch,
+                       (struct incident){DUMP_DEATH, process->exited_at, .pid = process->pid},
+                       process->death);
+    g_hash_table_remove(watch->processes, process);
+    if (process->exited || !process->has_probes)
+        return;
+
+    struct watched *watched = g_new0(struct watched, 1);
+    watched->job = metrics_join(&watch->metrics, process);
+    watched->modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_hash_table_insert(watch->processes, (void *)process, watched);
+}
+
+static struct module_use *use_module(struct watched *watched, const char *name)
+{
+    struct module_use *use = g_hash_table_lookup(watched->modules, name);
+
+    if (!use) {
+        if (g_hash_table_size(watched->modules) == MAX_KNOWN_MODULES)
+            g_hash_table_remove_all(watched->modules);
+
+        g_autofree char *label = metrics_module_label(name);
+        use = g_malloc0(sizeof(*use) + strlen(label) + 1);
+        memcpy(use->label, label, strlen(label) + 1);
+        g_hash_table_insert(watched->modules, g_strdup(name), use);
+    }
+    return use;
+}
+
+static void on_launch(struct sink *sink, const struct launch *launch)
+{
+    struct watched *watched = find_watched(sink, launch->process);
+
+    if (!watched)
+        return;
+
+    struct module_use *use = use_module(watched, launch->module);
+    watched->has_launched = true;
+    metrics_module(watched->job, use->label, use->weight += LAUNCH_WEIGHT_NS)->launches++;
+    use->in_window++;
+    use->uncounted++;
+}
+
+static void on_counted(struct sink *sink, const struct counted_launches *counted)
+{
+    struct watched *watched = find_watched(sink, counted->process);
+
+    if (!watched || counted->module_count > 1)
+        return;
+
+    struct module_use *use = use_module(watched, counted->modules[0]);
+    uint64_t probed = MIN(use->uncounted, counted->count);
+    use->has_counter = true;
+    use->uncounted -= probed;
+    if (counted->had_gap && counted->count > probed)
+        metrics_module(watched->job, use->label, use->weight)->unprobed_launches +=
+            (double)(counted->count - probed);
+    else if (!counted->had_gap)
+        use->uncounted = 0;
+}
+
+static void on_weight(struct sink *sink, const struct window_weight *weight)
+{
+    const struct watched *watched = find_watched(sink, weight->process);
+    struct module_use *use;
+    GHashTableIter iterator;
+
+    if (!watched || weight->group != GROUP_LAUNCH)
+        return;
+    g_hash_table_iter_init(&iterator, watched->modules);
+    while (g_hash_table_iter_next(&iterator, NULL, (void **)&use)) {
+        if (use->in_window > 0 && !use->has_counter)
+            metrics_module(watched->job, use->label, use->weight)->unprobed_launches +=
+                (double)use->in_window * weight->extra;
+        use->in_window = 0;
+    }
+}
+
+static void on_span(struct sink *sink, const struct span *span)
+{
+    struct watched *watched = find_watched(sink, span->thread->process);
+
+    if (!watched || span->truncated)
+        return;
+    if (span->kind == SPAN_EXECUTION && span->group == GROUP_LAUNCH) {
+        struct module_use *use = use_module(watched, span->name);
+
+        use->weight += span->end - span->begin;
+        histogram_add(&metrics_module(watched->job, use->label, use->weight)->executions,
+                      span->end - span->begin);
+    }
+    if (span->kind == SPAN_COMPILE) {
+        watched->job->compiles++;
+        watched->job->compile_ns += span->end - span->begin;
+    }
+}
+
+static uint64_t usual_step(const struct watched *watched)
+{
+    uint64_t sorted[REMEMBERED_STEPS];
+
+    memcpy(sorted, watched->steps, sizeof(sorted));
+    qsort(sorted, REMEMBERED_STEPS, sizeof(*sorted), compare_first_words);
+    return sorted[REMEMBERED_STEPS / 2];
+}
+
+static void on_step(struct sink *sink, const struct step *step)
+{
+    struct watched *watched = find_watched(sink, step->thread->process);
+    uint64_t length = step->end - step->begin;
+
+    if (!watched)
+        return;
+    histogram_add(&watched->job->steps, length);
+    if (watched->step_name != g_str_hash(step->name))
+        watched->step_count = 0;
+    watched->step_name = g_str_hash(step->name);
+
+    uint64_t usual = length > LEAST_DELAY && watched->step_count >= REMEMBERED_STEPS
+                         ? usual_step(watched)
+                         : length;
+    if (length > SLOW_FACTOR * usual && length > usual + LEAST_DELAY) {
+        g_autofree char *took = text_from_duration(length);
+        g_autofree char *usually = text_from_duration(usual);
+        g_autofree char *text = g_strdup_printf("slow: a step took %s, not %s", took, usually);
+
+        raise_incident(
+            watch_of(sink),
+            (struct incident){DUMP_SLOW_STEP, step->end, length, .pid = step->thread->process->pid},
+            text);
+    }
+    watched->steps[watched->step_count++ % REMEMBERED_STEPS] = length;
+    watched->stepped_at = step->end;
+}
+
+/* This finds a hang, and a stall that began in one of the governor's gaps. */
+static void find_overdue(struct watch *watch, uint64_t now)
+{
+    const struct process *process;
+    struct watched *watched;
+    GHashTableIter iterator;
+
+    g_hash_table_iter_init(&iterator, watch->processes);
+    while (g_hash_table_iter_next(&iterator, (void **)&process, (void **)&watched)) {
+        uint64_t since = MAX(watched->stepped_at, process->probed_since);
+
+        if (!watched->stepped_at || !process->probed_since ||
+            watched->step_count < REMEMBERED_STEPS ||
+            now < since + LEAST_HANG + SLOW_FACTOR * usual_step(watched))
+            continue;
+
+        g_autofree char *length = text_from_duration(now - since);
+        g_autofree char *text = g_strdup_printf("slow: no step has ended for %s", length);
+        raise_incident(
+            watch, (struct incident){DUMP_SLOW_STEP, now, now - since, .pid = process->pid}, text);
+        watched->stepped_at = 0;
+    }
+}
+
+static void count_costs(struct watch *watch, const struct record *record)
+{
+    struct metrics *metrics = &watch->metrics;
+
+    if (record->type == RECORD_LOSS)
+        metrics->lost_events += record->loss.events;
+    if (record->type == RECORD_GPU_LOSS)
+        metrics->lost_gpu_records += record->loss.events;
+    if (record->type == RECORD_COST) {
+        metrics->overhead_ns += record->cost.spent - watch->cost.cost.spent;
+        metrics->lost_samples += record->cost.lost_samples - watch->cost.cost.lost_samples;
+        watch->cost = *record;
+    }
+}
+
+static void stop_following(struct watch *watch)
+{
+    g_hash_table_remove_all(watch->processes);
+    if (watch->replay)
+        timeline_free(timeline_finish(g_steal_pointer(&watch->replay), 0));
+    watch->cost = (struct record){0};
+}
+
+/* The timeline would keep names for good, and the metrics need none of these. */
+static bool is_needed(const struct record *record)
+{
+    return record->type <= RECORD_RUN_FAILED
+               ? record->type != RECORD_SWITCH && record->type != RECORD_WAKING &&
+                     record->type != RECORD_NOTICE
+               : record->type == RECORD_IDENTITY || record->type == RECORD_COST ||
+                     record->type == RECORD_GPU_LOSS || record->type == RECORD_LAUNCHES ||
+                     record->type == RECORD_READING || record->type == RECORD_RESERVATION;
+}
+
+static void write_record(struct record_output *output, const struct record *record)
+{
+    struct watch *watch = (struct watch *)output;
+    struct record copy = *record;
+
+    watch->next->write(watch->next, record);
+    if (!is_needed(record))
+        return;
+    g_mutex_lock(&watch->lock);
+    count_costs(watch, record);
+    if (record->type == RECORD_START) {
+        stop_following(watch);
+        copy.start.has_helpers = false;
+        watch->replay = timeline_follow(&copy, watch->sinks);
+    } else if (watch->replay) {
+        timeline_feed(watch->replay, &copy);
+    }
+    if (record->type == RECORD_COST)
+        find_overdue(watch, record->time);
+    if (watch->replay && record->time > watch->pruned_at + PRUNE_INTERVAL) {
+        timeline_prune(watch->replay, watch->pruned_at);
+        watch->pruned_at = record->time;
+    }
+    g_mutex_unlock(&watch->lock);
+}
+
+static int flush(struct record_output *output)
+{
+    struct record_output *next = ((struct watch *)output)->next;
+
+    return next->flush(next);
+}
+
+struct watch *watch_new(void)
+{
+    struct watch *watch = g_new0(struct watch, 1);
+
+    watch->output = (struct record_output){write_record, flush};
+    watch->sink = (struct sink){.process = on_process,
+                                .launch = on_launch,
+                                .counted = on_counted,
+                                .weight = on_weight,
+                                .span = on_span,
+                                .step = on_step};
+    watch->sinks[0] = &watch->sink;
+    watch->processes = g_hash_table_new_full(NULL, NULL, NULL, free_watched);
+    metrics_init(&watch->metrics);
+    g_mutex_init(&watch->lock);
+    return watch;
+}
+
+void watch_free(struct watch *watch)
+{
+    stop_following(watch);
+    g_hash_table_unref(watch->processes);
+    metrics_destroy(&watch->metrics);
+    g_mutex_clear(&watch->lock);
+    g_free(watch);
+}
+
+struct record_output *watch_output(struct watch *watch, struct record_output *next)
+{
+    watch->next = next;
+    return &watch->output;
+}
+
+bool watch_take_incident(struct watch *watch, uint64_t time, struct incident *incident)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&watch->lock);
+
+    for (size_t i = 0; i < DUMP_REASON_COUNT; i++) {
+        if (watch->incidents[i].pid && watch->incidents[i].time < time) {
+            *incident = watch->incidents[i];
+            watch->incidents[i].pid = 0;
+            return true;
+        }
+    }
+    return false;
+}
+
+void watch_count_dump(struct watch *watch, enum dump_reason reason, bool written)
+{
+    g_mutex_lock(&watch->lock);
+    (written ? watch->metrics.dumps : watch->metrics.skipped_dumps)[reason]++;
+    g_mutex_unlock(&watch->lock);
+}
+
+void watch_count_refusal(struct watch *watch)
+{
+    g_mutex_lock(&watch->lock);
+    watch->metrics.refusals++;
+    g_mutex_unlock(&watch->lock);
+}
+
+void watch_set_flight_bytes(struct watch *watch, uint64_t bytes)
+{
+    g_mutex_lock(&watch->lock);
+    watch->metrics.flight_bytes = bytes;
+    g_mutex_unlock(&watch->lock);
+}
+
+/* The kernel's own count has no gaps, and costs nothing between two scrapes. */
+static void read_run_queues(void *process, void *data, void *unused)
+{
+    struct watched *watched = data;
+    pid_t pid = (pid_t)((const struct process *)process)->pid;
+    g_autoptr(GArray) tids = process_list_threads(pid);
+    g_autoptr(GHashTable) before = watched->run_queues;
+
+    watched->run_queues = g_hash_table_new(NULL, NULL);
+    for (size_t i = 0; i < tids->len; i++) {
+        pid_t tid = g_array_index(tids, pid_t, i);
+        uint64_t waited = process_read_run_queue_ns(pid, tid);
+        uint64_t earlier =
+            before ? GPOINTER_TO_SIZE(g_hash_table_lookup(before, GINT_TO_POINTER(tid))) : waited;
+
+        watched->job->run_queue_ns += waited - MIN(earlier, waited);
+        g_hash_table_insert(watched->run_queues, GINT_TO_POINTER(tid), GSIZE_TO_POINTER(waited));
+    }
+}
+
+char *watch_render(struct watch *watch, uint32_t user)
+{
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&watch->lock);
+
+    if (clock_now() > watch->run_queues_read_at + RUN_QUEUE_INTERVAL) {
+        g_hash_table_foreach(watch->processes, read_run_queues, NULL);
+        watch->run_queues_read_at = clock_now();
+    }
+    return metrics_render(&watch->metrics, user);
+}

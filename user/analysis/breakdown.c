@@ -1,0 +1,407 @@
+#include "analysis/breakdown.h"
+
+#include <string.h>
+
+#include "analysis/counts.h"
+#include "model/scopes.h"
+
+struct breakdown {
+    struct count runs; /* of the cost that is being split */
+    GPtrArray *rows;
+    GHashTable *by_key;
+    GHashTable *keys; /* for rows that no one pointer identifies */
+};
+
+typedef void splitter(struct breakdown *breakdown, const struct tally_cost *cost);
+
+static void free_row(void *data)
+{
+    struct cost_row *row = data;
+
+    g_clear_pointer(&row->ops, g_ptr_array_unref);
+    g_free(row->by_device);
+    g_free(row->name);
+    g_free(row);
+}
+
+/* Takes over `text`. */
+static const void *key_from(struct breakdown *breakdown, char *text)
+{
+    const char *known = g_hash_table_lookup(breakdown->keys, text);
+
+    if (!known)
+        g_hash_table_add(breakdown->keys, text);
+    else
+        g_free(text);
+    return known ? known : text;
+}
+
+static struct cost_row *find_row(struct breakdown *breakdown, const void *key, const char *name)
+{
+    struct cost_row *row = g_hash_table_lookup(breakdown->by_key, key);
+
+    if (!row) {
+        row = g_new(struct cost_row, 1);
+        *row = (struct cost_row){.name = g_strdup(name), .role = ROLE_OP};
+        g_hash_table_insert(breakdown->by_key, (void *)key, row);
+        g_ptr_array_add(breakdown->rows, row);
+    }
+    return row;
+}
+
+/* `part` is the row's share of the cost's op. */
+static void charge(const struct breakdown *breakdown, struct cost_row *row,
+                   const struct tally_cost *cost, double part, bool shared)
+{
+    row->samples += cost->samples;
+    row->inferred += cost->inferred;
+    row->cpu_ns += cost->cpu_ns;
+    row->gpu_count += cost->gpu_count;
+    row->gpu_ns += cost->gpu_ns;
+    row->gpu_runs += cost->gpu_runs;
+    row->copied_bytes += cost->copied_bytes;
+    if (cost->device && !row->by_device)
+        row->by_device = g_new0(struct device_times, 1);
+    if (cost->device)
+        row->by_device->ns[cost->device->number] += whole_number(part * (double)cost->gpu_ns);
+    count_add(&row->runs, &(struct count){cost->gpu_runs, cost->gpu_runs, cost->gpu_runs,
+                                          cost->gpu_runs, cost->gpu_runs > 0});
+    row->apportioned_ns += part * (double)cost->cpu_ns;
+    row->apportioned_gpu_ns += part * (double)cost->gpu_ns;
+    row->shared_ns += shared ? cost->cpu_ns + cost->gpu_ns : 0;
+    row->op_ns += cost->op ? cost->cpu_ns : 0;
+    row->shared |= shared;
+    if (cost->op && cost->op->is_inherited)
+        row->inherited_ns += part * (double)(cost->cpu_ns + cost->gpu_ns);
+    if (!cost->process)
+        return;
+
+    count_add(&row->runs, &breakdown->runs);
+    if (cost->runs)
+        row->wall_ns += whole_number((double)cost->wall_ns / (double)cost->runs *
+                                     (double)breakdown->runs.value);
+    row->scaled |= cost->process->has_op_gaps;
+}
+
+static void charge_role(struct breakdown *breakdown, const struct tally_cost *cost)
+{
+    struct cost_row *row = find_row(breakdown, role_name(cost->role), role_name(cost->role));
+
+    row->role = cost->role;
+    charge(breakdown, row, cost, 1, false);
+}
+
+/* A loop's run holds those of its body, so only the op view counts both. */
+static bool is_counted_twice(const struct tally_cost *cost)
+{
+    return cost->process && cost->op->is_control_flow;
+}
+
+/* Two processes that run one program define its ops twice. */
+static const void *op_key(struct breakdown *breakdown, const struct op *op)
+{
+    return key_from(breakdown,
+                    g_strdup_printf("%g %p %p %p %p %p", op->flops, (const void *)op->shape,
+                                    (const void *)op->operand_shapes, (const void *)op->frame,
+                                    (const void *)op->scope, (const void *)op->op_name));
+}
+
+/* A part with no line of the user's inside the jitted function goes to the line that launched it.
+ */
+static const struct source *line_of_part(const struct op_part *part, const struct tally_cost *cost)
+{
+    const struct source *own = part->source;
+
+    if (!cost->source || !own)
+        return own ? own : cost->source;
+    return (own->rank == RANK_LIBRARY && cost->source->rank > RANK_LIBRARY) ||
+                   (part->is_call_site && cost->source->rank >= own->rank)
+               ? cost->source
+               : own;
+}
+
+static void split_by_op(struct breakdown *breakdown, const struct tally_cost *cost)
+{
+    if (!cost->op) {
+        charge_role(breakdown, cost);
+        return;
+    }
+
+    struct cost_row *row = find_row(breakdown, op_key(breakdown, cost->op), cost->op->name);
+    row->op = cost->op;
+
+    const struct op_part *heaviest = &g_array_index(cost->op->parts, struct op_part, 0);
+    if (line_of_part(heaviest, cost) != heaviest->source &&
+        (!row->source || cost->cpu_ns + cost->gpu_ns > row->cpu_ns + row->gpu_ns))
+        row->source = cost->source;
+    charge(breakdown, row, cost, 1, false);
+    row->shared = cost->op->scopes->len > 1;
+}
+
+static void charge_scope(struct breakdown *breakdown, const struct tally_cost *cost,
+                         const struct stack *scope)
+{
+    struct cost_row *row = find_row(breakdown, scope, NULL);
+    const GArray *parts = cost->op->parts;
+    double time = (double)(cost->cpu_ns + cost->gpu_ns);
+    double within = 0;
+    bool shared = false;
+    bool has_backward = false;
+
+    for (size_t i = 0; i < parts->len; i++) {
+        const struct op_part *part = &g_array_index(parts, struct op_part, i);
+        bool is_backward = strcmp(part->scope->frame->name, BACKWARD_SCOPE) == 0;
+
+        if (!scope_is_within(part->scope, scope)) {
+            shared = true;
+            continue;
+        }
+        within += part->share;
+        has_backward |= is_backward;
+        row->backward_ns += is_backward ? part->share * time : 0;
+        row->self_ns += part->scope == scope ? part->share * time : 0;
+    }
+
+    if (!row->name)
+        row->name = scope_path(row->scope = scope);
+    row->whole_backward_ns += has_backward ? cost->cpu_ns + cost->gpu_ns : 0;
+    charge(breakdown, row, cost, shared ? within : 1, shared);
+}
+
+static void split_by_scope(struct breakdown *breakdown, const struct tally_cost *cost)
+{
+    g_autoptr(GHashTable) charged = g_hash_table_new(NULL, NULL);
+
+    if (!cost->op)
+        charge_role(breakdown, cost);
+    for (size_t i = 0; cost->op && !is_counted_twice(cost) && i < cost->op->scopes->len; i++)
+        for (const struct stack *scope = cost->op->scopes->pdata[i];
+             scope && g_hash_table_add(charged, (void *)scope); scope = scope->parent)
+            charge_scope(breakdown, cost, scope);
+}
+
+static void charge_source(struct breakdown *breakdown, const struct tally_cost *cost,
+                          const struct source *source)
+{
+    static const char no_line[] = "ops with no line";
+    struct cost_row *row =
+        source ? find_row(breakdown, source, source->name) : find_row(breakdown, no_line, no_line);
+    double own = 0;
+    bool shared = false;
+
+    for (size_t i = 0; cost->op && i < cost->op->parts->len; i++) {
+        const struct op_part *part = &g_array_index(cost->op->parts, struct op_part, i);
+
+        if (line_of_part(part, cost) != source) {
+            shared = true;
+            continue;
+        }
+        own += part->share;
+        if (part->source != source && !cost->op->is_inherited)
+            row->inherited_ns += part->share * (double)(cost->cpu_ns + cost->gpu_ns);
+    }
+    row->source = source;
+    charge(breakdown, row, cost, shared ? own : 1, shared);
+}
+
+static void split_by_source(struct breakdown *breakdown, const struct tally_cost *cost)
+{
+    g_autoptr(GHashTable) charged = g_hash_table_new(NULL, NULL);
+
+    if (!cost->op && cost->source)
+        charge_source(breakdown, cost, cost->source);
+    else if (!cost->op)
+        charge_role(breakdown, cost);
+
+    for (size_t i = 0; cost->op && !is_counted_twice(cost) && i < cost->op->parts->len; i++) {
+        const struct source *source =
+            line_of_part(&g_array_index(cost->op->parts, struct op_part, i), cost);
+
+        if (g_hash_table_add(charged, (void *)source))
+            charge_source(breakdown, cost, source);
+    }
+}
+
+static int compare_ops(const void *left, const void *right)
+{
+    const struct op *a = *(const struct op *const *)left;
+    const struct op *b = *(const struct op *const *)right;
+
+    return a->module != b->module ? strcmp(a->module, b->module) : strcmp(a->name, b->name);
+}
+
+static gboolean ops_equal(const void *left, const void *right)
+{
+    return compare_ops(&left, &right) == 0;
+}
+
+/* The names of generated kernels repeat from module to module. */
+static void split_by_kernel(struct breakdown *breakdown, const struct tally_cost *cost)
+{
+    if (!cost->op && !cost->gpu_count)
+        charge_role(breakdown, cost);
+    if (!(cost->op && cost->samples) && !cost->gpu_count)
+        return;
+
+    bool generated =
+        cost->op && cost->code && (cost->code->kind == FRAME_GENERATED || cost->gpu_count);
+    const void *key = key_from(
+        breakdown, g_strdup_printf("%p %s", cost->code ? (const void *)cost->code->label : NULL,
+                                   generated                        ? cost->op->module
+                                   : cost->code && !cost->gpu_count ? cost->code->file
+                                                                    : ""));
+    struct cost_row *row = find_row(breakdown, key, cost->code ? cost->code->label : "[unknown]");
+
+    row->code = cost->code;
+    row->op = cost->op;
+    if (!row->ops)
+        row->ops = g_ptr_array_new();
+    if (cost->op && !g_ptr_array_find_with_equal_func(row->ops, cost->op, ops_equal, NULL))
+        g_ptr_array_add(row->ops, (void *)cost->op);
+    charge(breakdown, row, cost, 1, false);
+    row->shared = row->ops->len > 1;
+}
+
+static int compare_costs(const void *left, const void *right)
+{
+    const struct cost_row *a = *(struct cost_row *const *)left;
+    const struct cost_row *b = *(struct cost_row *const *)right;
+
+    if (a->apportioned_gpu_ns != b->apportioned_gpu_ns)
+        return a->apportioned_gpu_ns > b->apportioned_gpu_ns ? -1 : 1;
+    if (a->apportioned_ns != b->apportioned_ns)
+        return a->apportioned_ns > b->apportioned_ns ? -1 : 1;
+    if (a->wall_ns != b->wall_ns)
+        return a->wall_ns > b->wall_ns ? -1 : 1;
+    return strcmp(a->name, b->name);
+}
+
+static uint32_t depth_of(const struct cost_row *row)
+{
+    return row->scope ? row->scope->depth : 1;
+}
+
+/* Two rows are in the order of their ancestors that are siblings. */
+static int compare_in_tree(const void *left, const void *right, void *by_key)
+{
+    const struct cost_row *a = *(struct cost_row *const *)left;
+    const struct cost_row *b = *(struct cost_row *const *)right;
+    int by_depth = (int)depth_of(a) - (int)depth_of(b);
+
+    while (depth_of(a) != depth_of(b) ||
+           (depth_of(a) > 1 && a->scope->parent != b->scope->parent)) {
+        const struct cost_row **deeper = depth_of(a) > depth_of(b) ? &a : &b;
+
+        *deeper = g_hash_table_lookup(by_key, (*deeper)->scope->parent);
+    }
+    if (a == b)
+        return by_depth;
+    return compare_costs(&a, &b) ? compare_costs(&a, &b) : (a > b) - (a < b);
+}
+
+static void split(const struct timeline *timeline, const struct tally *tally, GPtrArray *rows,
+                  splitter *add)
+{
+    g_autoptr(GHashTable) by_key = g_hash_table_new(NULL, NULL);
+    g_autoptr(GHashTable) keys = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    struct breakdown breakdown = {.rows = rows, .by_key = by_key, .keys = keys};
+    GHashTableIter iterator;
+    const struct tally_cost *cost;
+
+    g_ptr_array_set_free_func(rows, free_row);
+    g_hash_table_iter_init(&iterator, tally->costs);
+    while (g_hash_table_iter_next(&iterator, (void **)&cost, NULL)) {
+        breakdown.runs = cost->process ? count_runs(tally, cost) : (struct count){0};
+        add(&breakdown, cost);
+    }
+    for (size_t i = 0; i < rows->len; i++) {
+        struct cost_row *row = rows->pdata[i];
+
+        row->share = row->apportioned_ns / (double)MAX(timeline->quality.sampled_ns, 1);
+        row->gpu_share = row->apportioned_gpu_ns / (double)MAX(timeline->quality.gpu_ns, 1);
+        if (row->by_device)
+            row->by_device->is_one_of_several = timeline->gpus->len > 1;
+        if (row->ops)
+            g_ptr_array_sort(row->ops, compare_ops);
+    }
+    g_ptr_array_sort_with_data(rows, compare_in_tree, by_key);
+}
+
+void breakdown_by_op(const struct timeline *timeline, const struct tally *tally, GPtrArray *rows)
+{
+    split(timeline, tally, rows, split_by_op);
+}
+
+/* An op that was probed and never sampled leaves them. */
+static void drop_empty_rows(GPtrArray *rows)
+{
+    for (guint i = rows->len; i-- > 0;) {
+        const struct cost_row *row = rows->pdata[i];
+
+        if (row->cpu_ns + row->gpu_ns == 0)
+            g_ptr_array_remove_index(rows, i);
+    }
+}
+
+void breakdown_by_scope(const struct timeline *timeline, const struct tally *tally, GPtrArray *rows)
+{
+    split(timeline, tally, rows, split_by_scope);
+    drop_empty_rows(rows);
+}
+
+void breakdown_by_source(const struct timeline *timeline, const struct tally *tally,
+                         GPtrArray *rows)
+{
+    split(timeline, tally, rows, split_by_source);
+    drop_empty_rows(rows);
+}
+
+void breakdown_by_kernel(const struct timeline *timeline, const struct tally *tally,
+                         GPtrArray *rows)
+{
+    split(timeline, tally, rows, split_by_kernel);
+}
+
+void breakdown_limit_depth(GPtrArray *rows, size_t depth)
+{
+    for (guint i = rows->len; i-- > 0;) {
+        struct cost_row *row = rows->pdata[i];
+
+        if (depth_of(row) - 1 > depth)
+            g_ptr_array_remove_index(rows, i);
+        else if (depth_of(row) - 1 == depth && row->scope)
+            row->self_ns = row->apportioned_ns + row->apportioned_gpu_ns;
+    }
+}
+
+/* A backward pass has a column in its parent's row, so its own row is the first to go. */
+static uint64_t weight_of(const struct cost_row *row)
+{
+    return row->scope && strcmp(row->scope->frame->name, BACKWARD_SCOPE) == 0
+               ? 0
+               : whole_number(row->apportioned_ns + row->apportioned_gpu_ns);
+}
+
+static int compare_weights(const void *left, const void *right)
+{
+    uint64_t x = weight_of(*(struct cost_row *const *)left);
+    uint64_t y = weight_of(*(struct cost_row *const *)right);
+
+    return (x < y) - (x > y);
+}
+
+/* A scope costs no less than one inside it, and comes first, so it is kept first. */
+void breakdown_trim(GPtrArray *rows, size_t limit)
+{
+    g_autoptr(GPtrArray) ranked = g_ptr_array_new();
+    g_autoptr(GHashTable) kept = g_hash_table_new(NULL, NULL);
+
+    g_ptr_array_extend(ranked, rows, NULL, NULL);
+    g_ptr_array_sort(ranked, compare_weights);
+    for (size_t i = 0; i < MIN(limit, ranked->len); i++)
+        g_hash_table_add(kept, ranked->pdata[i]);
+
+    for (guint i = rows->len; i-- > 0;)
+        if (!g_hash_table_contains(kept, rows->pdata[i]))
+            g_ptr_array_remove_index(rows, i);
+}

@@ -1,0 +1,41 @@
+/* What each module, scope and op costs per step in two captures, and whether it has changed.
+ *
+ * Each capture's steps are cut into stretches of time. How much a cost varies between the stretches
+ * of one capture says how much of a difference between the two captures is noise. */
+#pragma once
+
+#include "analysis/tally.h"
+
+enum compared_kind {
+    COMPARED_STEP,
+    COMPARED_MODULE,
+    COMPARED_SCOPE,
+    COMPARED_OP,
+    COMPARED_KIND_COUNT
+};
+
+#define MAX_STRETCHES 8
+
+struct compared_row {
+    enum compared_kind kind;
+    char *name;
+    double per_step[2][MAX_STRETCHES];
+    double before_ns, after_ns, noise_ns;
+    bool has_changed;
+};
+
+struct comparison {
+    GPtrArray *rows; /* by kind, so the step's is the first, and then the biggest change first */
+    GPtrArray *notices;
+    struct compared_steps {
+        char *name; /* of the annotation or the function */
+        uint64_t count;
+    } steps[2];
+    bool steps_differ;
+};
+
+struct comparison *comparison_new(const char *before, const char *after, GError **error);
+void comparison_free(struct comparison *comparison);
+
+typedef struct comparison Comparison;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Comparison, comparison_free)

@@ -1,0 +1,46 @@
+/* The compilations of a recording, by function and calling line, and what changed between them. */
+#pragma once
+
+#include "model/timeline.h"
+
+/* What made a function compile again. */
+enum compile_change {
+    CHANGE_UNSEEN,
+    CHANGE_SHAPE,
+    CHANGE_TYPE,
+    CHANGE_COUNT, /* of its arrays */
+    CHANGE_NO_ARRAY,
+};
+
+struct compile_entry {
+    uint64_t end;
+    uint64_t tracing_ns, lowering_ns, xla_ns;
+    bool from_cache;
+    bool truncated;
+    bool is_repeat;  /* of a function that this process compiled earlier in the recording */
+    char *arguments; /* split by spaces; NULL if they are unknown */
+    GArray *changed; /* their indexes */
+    char *change;    /* in words; NULL unless it is a repeat */
+    enum compile_change cause;
+    bool begun_before;
+};
+
+struct compile_row {
+    const struct process *process;
+    char *function;
+    const struct source *source;
+    uint64_t count, cache_hits, repeats;
+    uint64_t tracing_ns, lowering_ns, xla_ns;
+    GPtrArray *entries; /* the first few thousand in all */
+};
+
+struct compile_log;
+
+struct compile_log *compile_log_new(void);
+void compile_log_free(struct compile_log *log);
+void compile_log_add(struct compile_log *log, const struct compilation *compilation);
+
+/* Appends the rows, the costliest first. They stay the log's. */
+void compile_log_list(const struct compile_log *log, GPtrArray *rows);
+
+#define COMPILE_TOTAL(item) ((item)->tracing_ns + (item)->lowering_ns + (item)->xla_ns)

@@ -1,0 +1,54 @@
+/* The steps of a recording, by process and name. Past a limit, a fair sample of them is kept, with
+ * the longest; counts and sums stay exact. */
+#pragma once
+
+#include "model/timeline.h"
+
+#define MAX_KEPT_STEPS 20000
+
+struct step_sums {
+    uint64_t count;
+    uint64_t wall_ns;
+    uint64_t parts[PART_COUNT];
+    uint64_t launches;
+    uint64_t queued_ns;
+    uint64_t gpu_ns;
+    uint64_t gpu_count; /* these two are of the steps that have a gpu_ns */
+    uint64_t gpu_wall_ns;
+};
+
+struct step_series {
+    const struct process *process;
+    char *name;
+    bool is_annotated;
+    struct step_sums all;
+    struct step_sums steady; /* from `steady_from` on */
+    struct step_sums clear;  /* of those that are not estimated */
+    GArray *kept;            /* struct steps; after step_log_list(), the shortest first */
+    GArray *longest;
+    uint64_t steady_from; /* the begin of the first step that did not compile, or 0 */
+    uint64_t first_end;
+    uint64_t last_end;
+};
+
+struct step_log;
+
+struct step_log *step_log_new(void);
+void step_log_free(struct step_log *log);
+void step_log_add(struct step_log *log, const struct step *step);
+
+/* The series that count: a process's annotated ones, or else its longest. The longest comes first.
+ */
+GPtrArray *step_log_list(const struct step_log *log);
+
+const struct step *series_quantile(const struct step_series *series, double share);
+
+/* The sums whose parts are most to be trusted. */
+const struct step_sums *series_best_sums(const struct step_series *series);
+
+const char *step_part_name(enum step_part part);
+
+static inline uint64_t step_length(const struct step *step)
+{
+    return step->end - step->begin;
+}

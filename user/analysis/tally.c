@@ -1,0 +1,456 @@
+#include "analysis/tally.h"
+
+#include <string.h>
+
+#include "analysis/counts.h"
+
+/* A job can put its step number into an annotation's name. */
+#define MAX_ROWS 100000
+#define PROGRAM_KEY(process, program)                                                              \
+    GSIZE_TO_POINTER((size_t)(process)->index << 32 | (uint32_t)(program))
+#define WINDOW_KEY(process, group) GSIZE_TO_POINTER((size_t)(process)->index *GROUP_COUNT + (group))
+#define OVERFLOW_NAME "(all other names)"
+
+static guint hash_row(const void *data)
+{
+    const struct tally_row *row = data;
+
+    return g_str_hash(row->name) + g_direct_hash(row->process) + row->kind;
+}
+
+static gboolean rows_equal(const void *left, const void *right)
+{
+    const struct tally_row *a = left;
+    const struct tally_row *b = right;
+
+    return a->process == b->process && a->kind == b->kind && a->group == b->group &&
+           strcmp(a->name, b->name) == 0;
+}
+
+static guint hash_cost(const void *data)
+{
+    const struct tally_cost *cost = data;
+
+    return g_direct_hash(cost->op) * 31 + g_direct_hash(cost->code) * 8191 +
+           g_direct_hash(cost->source) + g_direct_hash(cost->process) +
+           g_direct_hash(cost->device) + cost->role;
+}
+
+static gboolean costs_equal(const void *left, const void *right)
+{
+    const struct tally_cost *a = left;
+    const struct tally_cost *b = right;
+
+    return a->op == b->op && a->code == b->code && a->source == b->source &&
+           a->process == b->process && a->device == b->device && a->role == b->role;
+}
+
+static struct tally_row *find_row(struct sink *sink, const struct process *process,
+                                  enum span_kind kind, uint32_t group, const char *name)
+{
+    struct tally *tally = (struct tally *)sink;
+    struct tally_row key = {.name = name, .kind = kind, .process = process, .group = group};
+    struct tally_row *row = g_hash_table_lookup(tally->rows, &key);
+
+    if (!row &&
+        g_hash_table_size(tally->rows) >= (kind == SPAN_ANNOTATION ? MAX_ROWS : 2 * MAX_ROWS)) {
+        key.name = OVERFLOW_NAME;
+        row = g_hash_table_lookup(tally->rows, &key);
+    }
+    if (!row) {
+        key.name = g_string_chunk_insert(tally->names, key.name);
+        g_hash_table_add(tally->rows, row = g_memdup2(&key, sizeof(key)));
+    }
+    return row;
+}
+
+static struct tally_cost *find_cost(struct sink *sink, struct tally_cost key)
+{
+    GHashTable *costs = ((struct tally *)sink)->costs;
+    struct tally_cost *cost = g_hash_table_lookup(costs, &key);
+
+    if (!cost)
+        g_hash_table_add(costs, cost = g_memdup2(&key, sizeof(key)));
+    return cost;
+}
+
+static struct tally_row *find_module(struct sink *sink, const struct process *process,
+                                     const char *name)
+{
+    return find_row(sink, process, SPAN_EXECUTION, GROUP_LAUNCH, name);
+}
+
+static struct tally_program *find_program(struct sink *sink, struct tally_row *module, uint64_t id)
+{
+    GHashTable *programs = ((struct tally *)sink)->programs;
+    struct tally_program *program = g_hash_table_lookup(programs, PROGRAM_KEY(module->process, id));
+
+    if (!program) {
+        program = g_new0(struct tally_program, 1);
+        g_hash_table_insert(programs, PROGRAM_KEY(module->process, id), program);
+        module->programs++;
+    }
+    return program;
+}
+
+static void note_time(struct spacing *spacing, uint64_t time)
+{
+    uint64_t distance = MAX(MAX(time, spacing->latest) - MIN(time, spacing->latest), 1);
+
+    if (spacing->latest && (!spacing->least_ns || distance < spacing->least_ns))
+        spacing->least_ns = distance;
+    spacing->latest = time;
+}
+
+static void add_sums(struct tally_sums *sums, const struct tally_sums *more, double times)
+{
+    sums->launches += more->launches * times;
+    sums->spans += more->spans * times;
+    sums->wall_ns += more->wall_ns * times;
+    sums->own_cpu_ns += more->own_cpu_ns * times;
+}
+
+static void observe(struct sink *sink, struct tally_row *row, struct tally_sums seen)
+{
+    GHashTable *windows = ((struct tally *)sink)->windows;
+
+    if (row->in_window.launches + row->in_window.spans == 0) {
+        GPtrArray *rows = g_hash_table_lookup(windows, WINDOW_KEY(row->process, row->group));
+
+        if (!rows)
+            g_hash_table_insert(windows, WINDOW_KEY(row->process, row->group),
+                                rows = g_ptr_array_new());
+        g_ptr_array_add(rows, row);
+    }
+    add_sums(&row->in_window, &seen, 1);
+    add_sums(&row->sums, &seen, 1);
+}
+
+static void add_weight(struct sink *sink, const struct window_weight *weight)
+{
+    GHashTable *windows = ((struct tally *)sink)->windows;
+    const GPtrArray *rows =
+        g_hash_table_lookup(windows, WINDOW_KEY(weight->process, weight->group));
+
+    for (size_t i = 0; rows && i < rows->len; i++) {
+        struct tally_row *row = rows->pdata[i];
+
+        add_sums(&row->sums, &row->in_window, weight->extra);
+        row->in_window = (struct tally_sums){0};
+        row->scaled |= weight->extra > 0;
+    }
+    g_hash_table_remove(windows, WINDOW_KEY(weight->process, weight->group));
+}
+
+static void add_span(struct sink *sink, const struct span *span)
+{
+    if (span->unnamed || span->kind == SPAN_DISPATCH || span->kind == SPAN_LAUNCH ||
+        span->kind == SPAN_COMPILE || (span->kind > SPAN_NATIVE && span->kind != SPAN_RANGE))
+        return;
+
+    struct tally_row *row =
+        find_row(sink, span->thread->process, span->kind,
+                 span->kind == SPAN_EXECUTION ? GROUP_LAUNCH : span->group, span->name);
+    uint64_t length = span->end - span->begin - span->halted_ns;
+    if (span->kind != SPAN_EXECUTION)
+        note_time(&row->spacing, span->begin);
+
+    observe(sink, row,
+            (struct tally_sums){
+                .spans = 1, .wall_ns = (double)length, .own_cpu_ns = (double)span->cpu_ns});
+    row->observed += span->kind != SPAN_EXECUTION;
+    row->whole += !span->truncated;
+    row->truncated += span->truncated;
+    row->repeats += span->is_repeat;
+
+    row->whole_ns += span->truncated ? 0 : length;
+    row->max_ns = MAX(row->max_ns, length);
+}
+
+static void add_launch(struct sink *sink, const struct launch *launch)
+{
+    struct tally_row *row = find_module(sink, launch->process, launch->module);
+    struct tally_counted *counted = &row->counted;
+
+    observe(sink, row, (struct tally_sums){.launches = 1});
+    note_time(&row->spacing, launch->time);
+    row->observed++;
+    row->guessed |= launch->guessed;
+
+    if (counted->reading != launch->process->readings)
+        counted->after = 0;
+    counted->reading = launch->process->readings;
+    ++*(counted->reading ? &counted->after : &counted->before);
+}
+
+/* Modules that share a counter divide it as the probes have seen them. */
+static void add_counted(struct sink *sink, const struct counted_launches *event)
+{
+    double observed = 0;
+
+    for (size_t i = 0; i < event->module_count; i++)
+        observed += (double)find_module(sink, event->process, event->modules[i])->observed;
+
+    for (size_t i = 0; i < event->module_count; i++) {
+        struct tally_row *row = find_module(sink, event->process, event->modules[i]);
+        struct tally_counted *counted = &row->counted;
+
+        counted->is_partial |= event->is_partial;
+        counted->mixes_programs |= !event->program;
+        if (event->module_count == 1) {
+            counted->own += event->count;
+        } else {
+            counted->shared += event->count;
+            counted->guess +=
+                (double)event->count *
+                (observed > 0 ? (double)row->observed / observed : 1 / (double)event->module_count);
+        }
+        if (event->program && event->count)
+            find_program(sink, row, event->program)->counted += event->count;
+    }
+}
+
+static struct tally_cost *find_runs(struct sink *sink, const struct process *process,
+                                    const struct op *op)
+{
+    return find_cost(sink, (struct tally_cost){.op = op, .process = process, .role = ROLE_OP});
+}
+
+static void add_sample(struct sink *sink, const struct sample *sample)
+{
+    struct tally_cost *cost =
+        find_cost(sink, (struct tally_cost){.op = sample->op,
+                                            .code = sample->op ? sample->code : NULL,
+                                            .source = sample->source,
+                                            .role = sample->role});
+
+    cost->samples++;
+    cost->inferred += sample->inferred;
+    cost->cpu_ns += sample->period;
+    if (!sample->op)
+        return;
+
+    struct tally_row *row = find_module(sink, sample->thread->process, sample->op->module);
+    row->op_cpu_ns += sample->period;
+    if (sample->op->runs_once) { /* so its runs can be counted without any probe */
+        find_runs(sink, sample->thread->process, sample->op);
+        find_program(sink, row, sample->op->program_id);
+    }
+}
+
+static void add_run(struct sink *sink, const struct op_run *run)
+{
+    struct tally_cost *cost = find_runs(sink, run->process, run->op);
+
+    cost->runs++;
+    cost->wall_ns += run->end - run->begin;
+    note_time(&cost->spacing, run->begin);
+    if (!run->op->runs_once)
+        return;
+
+    struct tally_program *program =
+        find_program(sink, find_module(sink, run->process, run->op->module), run->op->program_id);
+    program->probed_executions = MAX(program->probed_executions, cost->runs);
+}
+
+static void start(struct sink *sink, const struct timeline *timeline)
+{
+    ((struct tally *)sink)->has_several_gpus = timeline->gpus->len > 1;
+}
+
+static void add_gpu_work(struct sink *sink, const struct gpu_work *work)
+{
+    uint64_t length = work->end - work->begin;
+    struct tally_cost *cost =
+        find_cost(sink, (struct tally_cost){.op = work->op,
+                                            .code = work->code,
+                                            .source = work->source,
+                                            .device = work->device,
+                                            .role = work->op ? ROLE_OP : ROLE_GPU});
+
+    cost->gpu_count++;
+    cost->gpu_ns += length;
+    cost->gpu_runs += work->begins_run;
+    cost->copied_bytes += work->kind == GPU_COPY ? work->bytes : 0;
+    if (!work->op)
+        return;
+
+    struct tally_row *row = find_module(sink, work->process, work->op->module);
+    if (!row->by_device)
+        row->by_device = g_new0(struct device_times, 1);
+    row->by_device->ns[work->device->number] += length;
+    row->gpu_ns += length;
+}
+
+static void add_gpu_idle(struct sink *sink, const struct gpu_idle *idle)
+{
+    struct tally_row *row = find_row(sink, NULL, TALLY_IDLE, GROUP_NONE, idle->name);
+
+    row->guessed |= idle->is_estimate;
+    row->idle = *idle;
+    row->observed++;
+    row->whole_ns += idle->end - idle->begin;
+    row->sums.wall_ns = (double)row->whole_ns;
+    row->max_ns = MAX(row->max_ns, idle->end - idle->begin);
+}
+
+static void add_step(struct sink *sink, const struct step *step)
+{
+    step_log_add(((struct tally *)sink)->steps, step);
+}
+
+static void add_compilation(struct sink *sink, const struct compilation *compilation)
+{
+    compile_log_add(((struct tally *)sink)->compiles, compilation);
+}
+
+static void add_wait(struct sink *sink, const struct wait *wait)
+{
+    wait_log_add(((struct tally *)sink)->waits, wait);
+}
+
+static void free_row(void *row)
+{
+    g_free(((struct tally_row *)row)->by_device);
+    g_free(row);
+}
+
+struct tally *tally_new(void)
+{
+    struct tally *tally = g_new0(struct tally, 1);
+
+    tally->sink = (struct sink){.start = start,
+                                .span = add_span,
+                                .launch = add_launch,
+                                .counted = add_counted,
+                                .weight = add_weight,
+                                .gpu_work = add_gpu_work,
+                                .gpu_idle = add_gpu_idle,
+                                .sample = add_sample,
+                                .op_run = add_run,
+                                .step = add_step,
+                                .compilation = add_compilation,
+                                .wait = add_wait};
+    tally->steps = step_log_new();
+    tally->compiles = compile_log_new();
+    tally->waits = wait_log_new();
+    tally->rows = g_hash_table_new_full(hash_row, rows_equal, free_row, NULL);
+    tally->costs = g_hash_table_new_full(hash_cost, costs_equal, g_free, NULL);
+    tally->windows = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    tally->programs = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    tally->names = g_string_chunk_new(4096);
+    return tally;
+}
+
+void tally_free(struct tally *tally)
+{
+    g_hash_table_unref(tally->windows);
+    g_hash_table_unref(tally->rows);
+    g_hash_table_unref(tally->costs);
+    g_hash_table_unref(tally->programs);
+    g_string_chunk_free(tally->names);
+    step_log_free(tally->steps);
+    compile_log_free(tally->compiles);
+    g_hash_table_unref(tally->waits);
+    g_free(tally);
+}
+
+/* A module that ran only in the governor's gaps has nothing but samples. */
+static double weight_of(const struct tally_row *row)
+{
+    return row->sums.wall_ns > 0 ? row->sums.wall_ns : (double)row->op_cpu_ns;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct tally_row *a = *(struct tally_row *const *)left;
+    const struct tally_row *b = *(struct tally_row *const *)right;
+
+    if (a->gpu_ns != b->gpu_ns)
+        return a->gpu_ns > b->gpu_ns ? -1 : 1;
+    if (weight_of(a) != weight_of(b))
+        return weight_of(a) > weight_of(b) ? -1 : 1;
+    return strcmp(a->name, b->name);
+}
+
+static void merge(struct tally_row *sum, const struct tally_row *part)
+{
+    struct count launches = part->kind == SPAN_EXECUTION ? count_launches(part) : (struct count){0};
+    struct count spans = count_spans(part);
+
+    /* The windows' times stand for as many spans as there were. */
+    add_sums(&sum->sums, &part->sums,
+             part->scaled && part->sums.spans > 0 ? (double)spans.value / part->sums.spans : 1);
+    count_add(&sum->launches, &launches);
+    count_add(&sum->spans, &spans);
+    sum->observed += part->observed;
+    sum->whole += part->whole;
+    sum->truncated += part->truncated;
+    sum->whole_ns += part->whole_ns;
+    sum->max_ns = MAX(sum->max_ns, part->max_ns);
+    sum->op_cpu_ns += part->op_cpu_ns;
+    sum->gpu_ns += part->gpu_ns;
+    for (size_t i = 0; part->by_device && i < MAX_GPUS; i++)
+        sum->by_device->ns[i] += part->by_device->ns[i];
+    sum->guessed |= part->guessed;
+    sum->scaled |= part->scaled;
+}
+
+const struct tally_row *tally_find_module(const struct tally *tally, const struct process *process,
+                                          const char *module)
+{
+    struct tally_row key = {
+        .name = module, .kind = SPAN_EXECUTION, .process = process, .group = GROUP_LAUNCH};
+
+    return g_hash_table_lookup(tally->rows, &key);
+}
+
+const struct tally_program *tally_find_program(const struct tally *tally,
+                                               const struct process *process, uint64_t program)
+{
+    return g_hash_table_lookup(tally->programs, PROGRAM_KEY(process, program));
+}
+
+/* A counter names all the modules that share it, and those that are new, whether or not they ran.
+ */
+static bool has_run(const struct tally_row *row)
+{
+    return row->kind != SPAN_EXECUTION || row->whole || row->truncated || row->op_cpu_ns ||
+           row->gpu_ns || row->observed || count_launches(row).value;
+}
+
+/* One block, with a module's times by device at its end. */
+static struct tally_row *new_sum(const struct tally *tally, const struct tally_row *part)
+{
+    bool is_module = part->kind == SPAN_EXECUTION;
+    struct tally_row *sum = g_malloc0(sizeof(*sum) + (is_module ? sizeof(*sum->by_device) : 0));
+
+    *sum = (struct tally_row){.name = part->name, .kind = part->kind, .idle = part->idle};
+    if (is_module) {
+        sum->by_device = (struct device_times *)(sum + 1);
+        sum->by_device->is_one_of_several = tally->has_several_gpus;
+    }
+    return sum;
+}
+
+void tally_list(const struct tally *tally, enum span_kind kind, GPtrArray *rows)
+{
+    g_autoptr(GHashTable) sums = g_hash_table_new(g_str_hash, g_str_equal);
+    GHashTableIter iterator;
+    const struct tally_row *part;
+
+    g_hash_table_iter_init(&iterator, tally->rows);
+    while (g_hash_table_iter_next(&iterator, (void **)&part, NULL)) {
+        if (part->kind != kind || !has_run(part))
+            continue;
+
+        struct tally_row *sum = g_hash_table_lookup(sums, part->name);
+        if (!sum) {
+            sum = new_sum(tally, part);
+            g_hash_table_insert(sums, (char *)sum->name, sum);
+            g_ptr_array_add(rows, sum);
+        }
+        merge(sum, part);
+    }
+    g_ptr_array_sort(rows, compare_rows);
+}

@@ -1,0 +1,32 @@
+/* Time off the CPU, by process, Python line and reason. */
+#pragma once
+
+#include "model/timeline.h"
+
+#define MAX_WAKERS 8
+
+struct wait_row {
+    const struct process *process;
+    const struct source *source; /* or NULL */
+    enum wait_reason reason;
+    uint64_t count;
+    uint64_t wall_ns;
+    uint64_t max_ns;
+    uint64_t stalled_ns;  /* in which a stepping thread waited, and nothing was executing */
+    uint64_t stepping_ns; /* of threads that launch or step */
+    bool is_partial;      /* scheduling had gaps */
+    struct {
+        const struct thread *thread;
+        uint64_t wall_ns;
+    } wakers[MAX_WAKERS];
+};
+
+/* A set of struct wait_rows. */
+GHashTable *wait_log_new(void);
+void wait_log_add(GHashTable *log, const struct wait *wait);
+
+/* Appends the rows, first those that stalled the work longest. They stay the log's. */
+void wait_log_list(GHashTable *log, GPtrArray *rows);
+
+/* The thread that ended most of the waiting, if one in the recording ended half of it; or NULL. */
+const struct thread *wait_row_waker(const struct wait_row *row);

@@ -1,0 +1,262 @@
+#include "budget/governor.h"
+
+#include <glib.h>
+
+#include "base/clock.h"
+
+/* Parts of the budget. */
+#define LEAST_FOR_SAMPLES 0.35
+#define LEAST_FOR_PROBES 0.25
+#define FOR_A_HOT_GROUP 0.2
+#define FOR_HOT_TASKS 0.35 /* the samples of pool threads depend on them */
+#define LEAST_FOR_OPS 0.1
+#define FOR_HOT_OPS 0.02
+#define FOR_SCHEDULING 0.3
+
+/* A group can save this many seconds of the budget, so that a short burst is recorded whole. It
+ * starts with a part of that, which a hot group spends at once. */
+#define SAVINGS_SECONDS 1.0
+#define FIRST_SAVINGS 0.5
+#define FIRST_SAVINGS_OF_DETAIL 0.2 /* tasks and scheduling */
+#define WINDOW_SAVINGS 0.07         /* of those, to open a window with */
+#define OP_SAVINGS 0.3
+#define BACKGROUND_SAVINGS                                                                         \
+    5 /* times as much, for fewer and longer windows: attaching costs too                          \
+       */
+
+#define REPAYMENT_NS 3e9
+#define LEAST_WHILE_REPAYING 0.5
+#define DEMAND_MEMORY_NS 5e8
+#define LEAST_HERTZ 19
+#define MOST_SAMPLES_PER_SECOND 20000 /* one thread resolves them all */
+
+/* A trap costs a real job more than it does a tight loop, which has no caches to lose. */
+#define TRAP_SURCHARGE 1.5
+#define SCHED_EVENT_NS 600
+#define WAIT_STACK_NS 4000
+#define OWN_WAIT_NS 8000
+#define OWN_EVENT_NS 250
+#define OWN_TASK_NS 3000
+
+/* The runtime spends some tens of nanoseconds between two ops, and a probe costs a hundred times
+ * that. So ops are not tried where samples find it there more often than this. */
+#define MOST_RUNTIME_SHARE 0.02
+#define LEAST_OP_SAMPLES 50
+
+static double savings_ns(const struct governor *governor)
+{
+    double seconds =
+        governor->options.duration ? (double)governor->options.duration / 2e9 : SAVINGS_SECONDS;
+
+    return governor->options.budget * MIN(seconds, SAVINGS_SECONDS) * 1e9 *
+           (governor->options.is_background ? BACKGROUND_SAVINGS : 1);
+}
+
+static void settle(struct account *account, double cost_ns, double elapsed_ns, double allowance,
+                   double savings)
+{
+    double share = cost_ns / elapsed_ns;
+
+    account->credit_ns = MIN(account->credit_ns + allowance * elapsed_ns - cost_ns, savings);
+    if (account->paused) {
+        account->paused = account->credit_ns < savings * WINDOW_SAVINGS;
+        return;
+    }
+    account->demand += (share - account->demand) * MIN(elapsed_ns / DEMAND_MEMORY_NS, 1);
+    account->paused = account->credit_ns < 0;
+    if (account->paused)
+        account->demand = MAX(account->demand, share);
+}
+
+void governor_change(struct governor *governor, const struct governor_options *options)
+{
+    governor->options = *options;
+    if (options->is_background)
+        governor->options.hertz = LEAST_HERTZ;
+    governor->hertz = governor->options.hertz ? governor->options.hertz : DEFAULT_HERTZ;
+    governor->budget = governor->least_leftover = options->budget;
+    governor->once_ns = governor->spent_ns - options->budget * (double)governor->last.elapsed_ns;
+    governor->fixed = MIN(governor->fixed, options->budget);
+    governor->sched.credit_ns = FIRST_SAVINGS_OF_DETAIL * savings_ns(governor);
+    governor->term++;
+}
+
+void governor_init(struct governor *governor, const struct governor_options *options,
+                   struct prices prices)
+{
+    *governor = (struct governor){
+        .prices = prices, .busy_cores = 1, .crowding = 1, .sample_ns = (double)prices.interrupt_ns};
+    governor_change(governor, options);
+}
+
+static void choose_hertz(struct governor *governor)
+{
+    double share = MAX(governor->least_leftover, LEAST_FOR_SAMPLES * governor->options.budget);
+    double affordable =
+        MIN(share * 1e9 / governor->sample_ns, MOST_SAMPLES_PER_SECOND / governor->busy_cores);
+    /* An odd rate is less likely to beat in time with the job. */
+    unsigned hertz = (unsigned)CLAMP(affordable, LEAST_HERTZ, DEFAULT_HERTZ) | 1;
+
+    /* Each change restarts the timers, so small ones are not made. */
+    if (hertz < governor->hertz * 0.9 || hertz > governor->hertz * 1.2 || hertz == DEFAULT_HERTZ)
+        governor->hertz = hertz;
+}
+
+/* Savings are spent early, and the budget is for the whole recording. Reading a library or a module
+ * for the first time is left out, like the start-up before it. */
+static void repay(struct governor *governor, uint64_t elapsed_ns)
+{
+    double budget = governor->options.budget;
+    double debt_ns = governor->spent_ns - governor->once_ns - budget * (double)elapsed_ns;
+
+    governor->budget =
+        CLAMP(budget - debt_ns / REPAYMENT_NS, LEAST_WHILE_REPAYING * budget, budget);
+}
+
+void governor_update(struct governor *governor, const struct governor_reading *reading)
+{
+    const struct governor_reading *last = &governor->last;
+    double elapsed = (double)MAX(reading->elapsed_ns - last->elapsed_ns, 1);
+    double samples = (double)(reading->samples - last->samples);
+    double sample_ns = (double)(reading->sample_ns - last->sample_ns);
+    double waits = (double)(reading->wait_stacks - last->wait_stacks);
+    double interrupt_ns = samples * (double)governor->prices.interrupt_ns;
+    double sched_ns = (double)(reading->sched_events - last->sched_events) * SCHED_EVENT_NS +
+                      waits * (WAIT_STACK_NS + OWN_WAIT_NS);
+    double once_ns = (double)(reading->reading_ns - last->reading_ns);
+    double resolving_ns = (double)(reading->resolving_ns - last->resolving_ns);
+    double idle_ns = MAX((double)(reading->own_ns - last->own_ns) - once_ns - resolving_ns -
+                             governor->own_probe_ns - waits * OWN_WAIT_NS,
+                         0);
+
+    /* A job that keeps several cores busy spreads these costs over them. */
+    double cores = governor->busy_cores = MAX(samples * 1e9 / governor->hertz / elapsed, 1);
+    governor->spent_ns +=
+        (governor->crowding > 1 ? governor->all_probe_ns / MAX(governor->active, 1)
+                                : governor->worst_probe_ns) +
+        (interrupt_ns + sample_ns + resolving_ns + sched_ns + idle_ns + once_ns) / cores;
+    governor->once_ns += once_ns / cores;
+    governor->fixed += ((idle_ns + sched_ns) / cores / elapsed - governor->fixed) / 2;
+    governor->fixed = MIN(governor->fixed, governor->options.budget);
+    if (samples >= 10)
+        governor->sample_ns +=
+            ((interrupt_ns + sample_ns + resolving_ns) / samples - governor->sample_ns) / 2;
+
+    if (!governor->options.exact) {
+        repay(governor, reading->elapsed_ns);
+        settle(&governor->sched, sched_ns / cores, elapsed, FOR_SCHEDULING * governor->budget,
+               savings_ns(governor));
+        if (!governor->options.hertz)
+            choose_hertz(governor);
+    }
+    governor->crowding = governor->cpus ? MAX((double)governor->active / governor->cpus, 1) : 1;
+    governor->active = 0;
+    governor->last = *reading;
+    governor->least_leftover = governor->budget - governor->fixed;
+    governor->worst_probe_ns = governor->all_probe_ns = governor->own_probe_ns = 0;
+    governor->updates++;
+}
+
+uint64_t governor_price(struct governor *governor, unsigned group, uint64_t hits,
+                        double stepped_share, uint64_t bpf_ns)
+{
+    double trap = (double)governor->prices.trap_ns * (1 - stepped_share) +
+                  (double)governor->prices.step_ns * stepped_share;
+    double own = group == GROUP_TASK ? OWN_TASK_NS : OWN_EVENT_NS;
+
+    governor->own_probe_ns += (double)hits * own;
+    return (uint64_t)((double)hits * (trap * TRAP_SURCHARGE + own)) + bpf_ns;
+}
+
+void throttle_init(struct throttle *throttle, const struct governor *governor)
+{
+    *throttle = (struct throttle){.term = governor->term};
+    for (size_t group = 0; group < GROUP_COUNT; group++)
+        throttle->accounts[group].credit_ns =
+            (group == GROUP_TASK ? FIRST_SAVINGS_OF_DETAIL : FIRST_SAVINGS) * savings_ns(governor);
+    throttle->accounts[GROUP_OP].paused = !governor->options.exact;
+}
+
+/* Launches hold up the one thread that drives the job. Tasks and ops are on all of its threads.
+ * Jobs that outnumber the CPUs pay for each other's probes too. */
+static double cost_of(const struct governor *governor, const struct throttle_reading *reading,
+                      size_t group)
+{
+    return (double)reading->cost_ns[group] * governor->crowding /
+           (group == GROUP_TASK || group == GROUP_OP ? governor->busy_cores : 1);
+}
+
+static void update_ops(struct account *account, const struct governor *governor,
+                       const struct throttle_reading *reading, double spare)
+{
+    double budget = governor->budget;
+    double allowance = MAX(spare, LEAST_FOR_OPS * budget);
+
+    if (account->paused &&
+        (governor->options.is_background || reading->op_samples < LEAST_OP_SAMPLES ||
+         reading->runtime_samples > MOST_RUNTIME_SHARE * reading->op_samples))
+        return;
+    settle(account, cost_of(governor, reading, GROUP_OP), (double)reading->elapsed_ns,
+           account->demand <= allowance ? allowance : FOR_HOT_OPS * budget,
+           OP_SAVINGS * savings_ns(governor));
+}
+
+static void share_out(struct throttle *throttle, struct governor *governor,
+                      const struct throttle_reading *reading)
+{
+    static const size_t first[] = {GROUP_ANNOTATION, GROUP_LAUNCH, GROUP_NVTX, GROUP_GPU_OP,
+                                   GROUP_TASK,       GROUP_DRIVER, GROUP_CATCH};
+    double budget = governor->budget;
+    double full_sampling =
+        governor->sample_ns * (governor->options.hertz ? governor->hertz : DEFAULT_HERTZ) / 1e9;
+    double reserved =
+        governor->options.hertz ? full_sampling : LEAST_FOR_SAMPLES * governor->options.budget;
+    double left = MAX(budget - governor->fixed - reserved, LEAST_FOR_PROBES * budget);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(first) + MAX_NATIVE_PROBES; i++) {
+        size_t group = i < G_N_ELEMENTS(first) ? first[i] : GROUP_NATIVE + i - G_N_ELEMENTS(first);
+        struct account *account = &throttle->accounts[group];
+        double rationed = group == GROUP_TASK ? MIN(left, FOR_HOT_TASKS * budget)
+                                              : MIN(left / 2, FOR_A_HOT_GROUP * budget);
+        double allowance = account->demand <= left ? left : rationed;
+
+        if (!(reading->groups >> group & 1))
+            continue;
+        settle(account,
+               cost_of(governor, reading, group) +
+                   (group == GROUP_LAUNCH ? cost_of(governor, reading, GROUP_GPU_LAUNCH) : 0),
+               (double)reading->elapsed_ns, allowance, savings_ns(governor));
+        left -= MIN(account->demand, allowance);
+    }
+    /* A step needs both its launches and their work. */
+    throttle->accounts[GROUP_GPU_LAUNCH].paused = throttle->accounts[GROUP_LAUNCH].paused;
+
+    struct account *ops = &throttle->accounts[GROUP_OP];
+    update_ops(ops, governor, reading, left + reserved - full_sampling);
+    governor->least_leftover =
+        MIN(governor->least_leftover, left + reserved - (ops->paused ? 0 : ops->demand));
+}
+
+void throttle_update(struct throttle *throttle, struct governor *governor,
+                     const struct throttle_reading *reading)
+{
+    if (throttle->term != governor->term)
+        throttle_init(throttle, governor);
+    if (throttle->updates != governor->updates) {
+        throttle->recent_ns = 0;
+        throttle->is_active = false;
+    }
+    throttle->updates = governor->updates;
+    for (size_t group = 0; group < GROUP_COUNT; group++) {
+        bool is_active =
+            reading->cost_ns[group] || (group != GROUP_OP && throttle->accounts[group].paused);
+
+        governor->active += is_active && !throttle->is_active;
+        throttle->is_active |= is_active;
+        throttle->recent_ns += cost_of(governor, reading, group);
+        governor->all_probe_ns += cost_of(governor, reading, group);
+    }
+    governor->worst_probe_ns = MAX(governor->worst_probe_ns, throttle->recent_ns);
+    if (!governor->options.exact && reading->elapsed_ns > 0)
+        share_out(throttle, governor, reading);
+}

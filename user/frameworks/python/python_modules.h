@@ -1,0 +1,25 @@
+/* Finds a job's Python modules by name, and reads their global variables. */
+#pragma once
+
+#include "base/memory.h"
+#include "frameworks/python/cpython.h"
+
+struct python_item {
+    uint64_t key;
+    uint64_t value;
+};
+
+/* A GArray of struct python_item. It is empty unless the object is a dict that holds its own
+ * values, as a module's globals do. */
+GArray *python_dict_items(struct memory *memory, const struct cpython_view *python, uint64_t dict);
+
+/* The value of a key that is an ASCII str, or 0. */
+uint64_t python_dict_get(struct memory *memory, const struct cpython_view *python, uint64_t dict,
+                         const char *key);
+
+/* The dict of a module's globals, or 0. This takes a few milliseconds. */
+uint64_t python_module_globals(struct memory *memory, const struct cpython_view *python,
+                               const char *name);
+
+bool python_has_type(struct memory *memory, const struct cpython_view *python, uint64_t object,
+                     const char *type);

@@ -1,0 +1,196 @@
+#include "frameworks/xla/executables.h"
+
+#include <string.h>
+
+#include "frameworks/python/python_modules.h"
+#include "frameworks/xla/cxx.h"
+
+#define INSTANCE_OFFSET 16 /* a nanobind instance's distance to its C++ object, or to a pointer */
+#define MAX_CLIENTS 16
+#define MAX_CLIENT_SIZE 256
+#define MAX_NODE_SIZE 1024
+#define MAX_HOLDER_SIZE 8192 /* one of them has all the options of the compilation inline */
+#define BOXED_OFFSET 16      /* from 0.11 one has its executable in an AsyncValue */
+#define MAX_EXECUTABLES 100000
+#define MAX_PAGES (1U << 19)
+
+/* A PyLoadedExecutable begins with its client's Python object and a shared_ptr to the ifrt
+ * executable. A few words on come std::optional<std::string> fingerprint_ and the launch id. */
+#define NODE_EXECUTABLE 8
+#define NODE_FINGERPRINT 24
+#define MAX_FINGERPRINT_OFFSET 64
+
+GArray *executables_list_clients(struct executable_finder *finder, const struct xla_view *view,
+                                 const struct cpython_view *python)
+{
+    g_autofree struct memory *cache = memory_cache_new(view->memory, MAX_PAGES);
+
+    if (!finder->globals)
+        finder->globals = python_module_globals(view->memory, python, "jax._src.xla_bridge");
+    if (!finder->globals)
+        return NULL;
+
+    g_autoptr(GArray) backends = python_dict_items(
+        cache, python, python_dict_get(cache, python, finder->globals, "_backends"));
+    GArray *clients = g_array_new(false, false, sizeof(uint64_t));
+
+    for (size_t i = 0; i < MIN(backends->len, MAX_CLIENTS); i++) {
+        uint64_t instance = g_array_index(backends, struct python_item, i).value;
+        uint64_t client =
+            instance + (uint64_t)(int32_t)memory_u32(cache, instance + INSTANCE_OFFSET);
+
+        if (!xla_is_a(view, client, JAXLIB_CLIENT_VTABLE))
+            client = memory_word(cache, client);
+        if (xla_is_a(view, client, JAXLIB_CLIENT_VTABLE))
+            g_array_append_val(clients, client);
+    }
+    return clients;
+}
+
+static bool is_node(const struct xla_view *view, uint64_t node)
+{
+    return is_pointer(node) &&
+           xla_is_a(view, memory_word(view->memory, node + NODE_EXECUTABLE), JAXLIB_IFRT_VTABLE);
+}
+
+static uint64_t find_first(struct executable_finder *finder, const struct xla_view *view,
+                           uint64_t client)
+{
+    for (uint32_t offset = 8; !finder->head && offset < MAX_CLIENT_SIZE; offset += 8)
+        if (is_node(view, memory_word(view->memory, client + offset)))
+            finder->head = offset;
+    return finder->head ? memory_word(view->memory, client + finder->head) : 0;
+}
+
+uint64_t executables_newest(const struct executable_finder *finder, const struct xla_view *view,
+                            const GArray *clients)
+{
+    uint64_t sum = 0;
+
+    for (size_t i = 0; finder->head && i < clients->len; i++)
+        sum += memory_word(view->memory, g_array_index(clients, uint64_t, i) + finder->head);
+    return sum;
+}
+
+static bool is_linked(const struct xla_view *view, uint64_t node, uint32_t offset)
+{
+    uint64_t next = memory_word(view->memory, node + offset);
+
+    return is_node(view, next) && memory_word(view->memory, next + offset + 8) == node;
+}
+
+static uint64_t find_next(struct executable_finder *finder, const struct xla_view *view,
+                          uint64_t node)
+{
+    for (uint32_t offset = NODE_FINGERPRINT; !finder->next && offset < MAX_NODE_SIZE; offset += 8)
+        if (is_linked(view, node, offset))
+            finder->next = offset;
+    return finder->next ? memory_word(view->memory, node + finder->next) : 0;
+}
+
+static uint64_t find_launch_id(const struct xla_view *view, uint64_t node)
+{
+    size_t string_size = cxx_string_size(xla_has_libcxx(view));
+    char text[CXX_MAX_STRING + 1];
+
+    for (uint64_t at = node + NODE_FINGERPRINT; at < node + MAX_FINGERPRINT_OFFSET; at += 8)
+        if ((uint8_t)memory_word(view->memory, at + string_size) == 1 &&
+            cxx_read_string(view->memory, xla_has_libcxx(view), at, text) && *text)
+            return at + string_size + 8;
+    return 0;
+}
+
+static bool is_other_holder(const struct xla_view *view, uint64_t held, uint64_t holder)
+{
+    return xla_is_a(view, held, JAXLIB_EXECUTABLE_VTABLE) ||
+           (xla_is_a(view, held, JAXLIB_HOLDER_VTABLES) &&
+            memory_word(view->memory, held) != memory_word(view->memory, holder));
+}
+
+/* Follows a holder's first pointer to another, and adds that to `hops`. Returns 0 if it has none.
+ */
+static uint64_t learn_hop(const struct xla_view *view, uint64_t holder, uint32_t *hops,
+                          size_t *count)
+{
+    for (uint32_t offset = 8; offset < MAX_HOLDER_SIZE; offset += 8) {
+        uint64_t held = memory_word(view->memory, holder + offset);
+        uint64_t boxed = is_pointer(held) ? memory_word(view->memory, held + BOXED_OFFSET) : 0;
+
+        hops[*count] = offset;
+        if (is_other_holder(view, held, holder)) {
+            ++*count;
+            return held;
+        }
+        if (xla_is_a(view, holder, JAXLIB_BOXING_HOLDER_VTABLE) &&
+            is_other_holder(view, boxed, holder)) {
+            hops[*count + 1] = BOXED_OFFSET;
+            *count += 2;
+            return boxed;
+        }
+    }
+    return 0;
+}
+
+static uint64_t learn_hops(struct executable_finder *finder, const struct xla_view *view,
+                           uint64_t holder)
+{
+    uint32_t hops[EXECUTABLE_MAX_HOPS] = {0};
+
+    for (size_t count = 0; holder && count + 2 <= EXECUTABLE_MAX_HOPS &&
+                           !xla_is_a(view, holder, JAXLIB_PLUGIN_HOLDER_VTABLE);) {
+        holder = learn_hop(view, holder, hops, &count);
+        if (xla_is_a(view, holder, JAXLIB_EXECUTABLE_VTABLE)) {
+            memcpy(finder->hops, hops, sizeof(hops));
+            return holder;
+        }
+    }
+    return 0;
+}
+
+static uint64_t find_compiled(struct executable_finder *finder, const struct xla_view *view,
+                              uint64_t node)
+{
+    uint64_t at = memory_word(view->memory, node + NODE_EXECUTABLE);
+
+    if (!finder->hops[0])
+        return learn_hops(finder, view, at);
+    for (size_t hop = 0; hop < EXECUTABLE_MAX_HOPS && finder->hops[hop]; hop++) {
+        if (hop > 0 && xla_is_a(view, at, JAXLIB_PLUGIN_HOLDER_VTABLE))
+            return 0;
+        at = memory_word(view->memory, at + finder->hops[hop]);
+    }
+    return xla_is_a(view, at, JAXLIB_EXECUTABLE_VTABLE) ? at : 0;
+}
+
+static bool walk(struct executable_finder *finder, const struct xla_view *view, uint64_t client,
+                 uint32_t module_offset, GArray *list)
+{
+    for (uint64_t node = find_first(finder, view, client), next; node; node = next) {
+        next = find_next(finder, view, node);
+        if (list->len == MAX_EXECUTABLES || !is_node(view, node) ||
+            (next && !is_linked(view, node, finder->next)))
+            return false;
+
+        struct executable executable = {node, memory_word(view->memory, node + NODE_EXECUTABLE),
+                                        find_launch_id(view, node),
+                                        find_compiled(finder, view, node)};
+        if (executable.compiled)
+            executable.module = memory_word(view->memory, executable.compiled + module_offset);
+        g_array_append_val(list, executable);
+    }
+    return true;
+}
+
+GArray *executables_list(struct executable_finder *finder, const struct xla_view *view,
+                         const struct cpython_view *python, uint32_t module_offset)
+{
+    g_autoptr(GArray) clients = executables_list_clients(finder, view, python);
+    g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct executable));
+    g_autofree struct memory *cache = memory_cache_new(view->memory, MAX_PAGES);
+    const struct xla_view cached = {cache, view->symbols, view->bias};
+
+    for (size_t i = 0; clients && i < clients->len; i++)
+        if (!walk(finder, &cached, g_array_index(clients, uint64_t, i), module_offset, list))
+            return NULL;
+    return clients ? g_steal_pointer(&list) : NULL;
+}

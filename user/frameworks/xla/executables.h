@@ -1,0 +1,39 @@
+/* JAX's own list of its loaded executables, which ties each to its module and its launch counter.
+ *
+ * The way in is jax._src.xla_bridge._backends. It holds a PyClient for each back end, and that the
+ * head of a list of PyLoadedExecutables. */
+#pragma once
+
+#include "frameworks/python/cpython.h"
+#include "frameworks/xla/xla_view.h"
+
+struct executable {
+    uint64_t address;   /* of the PyLoadedExecutable */
+    uint64_t handle;    /* its ifrt executable */
+    uint64_t launch_id; /* the address of its counter, or from 0.8.1 of its key to one; or 0 */
+    uint64_t compiled;  /* its CpuExecutable; this and `module` are 0 on another back end */
+    uint64_t module;
+};
+
+#define EXECUTABLE_MAX_HOPS 6
+
+/* What has been learnt of one process. Zero it before the first use. */
+struct executable_finder {
+    uint64_t globals;                   /* of xla_bridge */
+    uint32_t head;                      /* in a PyClient */
+    uint32_t next;                      /* in a PyLoadedExecutable; the link back follows it */
+    uint32_t hops[EXECUTABLE_MAX_HOPS]; /* from there to a CpuExecutable, through shared_ptrs */
+};
+
+/* The addresses of the PyClients, as a GArray of uint64_t. NULL if JAX's module was not found. */
+GArray *executables_list_clients(struct executable_finder *finder, const struct xla_view *view,
+                                 const struct cpython_view *python);
+
+/* Changes when any of those clients gets a new executable. */
+uint64_t executables_newest(const struct executable_finder *finder, const struct xla_view *view,
+                            const GArray *clients);
+
+/* A GArray of struct executable, the newest first. NULL if the list was not found, or changed
+ * under the walk. `module_offset` is where an xla::Executable points to its HloModule. */
+GArray *executables_list(struct executable_finder *finder, const struct xla_view *view,
+                         const struct cpython_view *python, uint32_t module_offset);

@@ -1,0 +1,78 @@
+/* The BPF programs and their maps. This is the only module that sees the skeleton. */
+#pragma once
+
+#include "frameworks/inspect.h"
+
+struct loader;
+
+/* A group of probes in one process. */
+struct loader_attachment;
+
+struct loader_target {
+    pid_t pid;
+    uint64_t program; /* when it became a target, or last called exec */
+};
+
+/* Loads and attaches the programs. No event comes before loader_enable(). */
+struct loader *loader_new(GError **error);
+
+/* Returns once every probe is gone. */
+void loader_free(struct loader *loader);
+
+typedef struct loader Loader;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Loader, loader_free)
+
+/* Turns all events on or off at once. */
+void loader_enable(struct loader *loader, bool enabled);
+
+/* Turns the scheduler's events on or off. Threads that are on a CPU are reported as just switched
+ * in. */
+void loader_enable_sched(struct loader *loader, bool enabled);
+
+int loader_sampler_fd(const struct loader *loader);
+void loader_set_sample_period(struct loader *loader, uint32_t period_ns);
+void loader_set_python(struct loader *loader, pid_t pid, const struct python_layout *layout);
+bool loader_get_python(const struct loader *loader, pid_t pid, struct python_layout *layout);
+struct counters loader_counters(const struct loader *loader);
+
+/* A struct neighbour for each other process that ran on the targets' CPUs since the last call. */
+GArray *loader_take_neighbours(struct loader *loader);
+
+/* When the process last freed a module or generated code, or 0. */
+uint64_t loader_last_free(const struct loader *loader, pid_t pid);
+
+/* Returns early if a target came or went, if probes have been hit many times, or on loader_wake().
+ */
+void loader_wait(struct loader *loader, int milliseconds);
+void loader_wake(struct loader *loader);
+
+int loader_ring_fd(const struct loader *loader);
+uint64_t loader_lost_events(const struct loader *loader);
+
+/* BPF adds a target's children and removes a target that exits. */
+bool loader_add_target(struct loader *loader, pid_t pid, GError **error);
+void loader_remove_target(struct loader *loader, pid_t pid);
+bool loader_has_target(const struct loader *loader, pid_t pid);
+GArray *loader_list_targets(const struct loader *loader);
+
+/* A struct thread_snapshot for each thread of the targets. */
+GArray *loader_list_threads(const struct loader *loader);
+
+/* Sets the probes. Their hits cost the job from now on, but count only after loader_activate(). */
+struct loader_attachment *loader_attach(struct loader *loader, pid_t pid, unsigned group,
+                                        const struct probe_plan *plan, GError **error);
+bool loader_activate(struct loader *loader, const struct loader_attachment *attachment,
+                     GError **error);
+
+/* Hits stop counting at once. Removing probes takes the kernel 50 ms or more, and is done in the
+ * background. */
+void loader_detach(struct loader *loader, struct loader_attachment *attachment);
+
+struct loader_usage {
+    uint64_t hits;
+    uint64_t spent_ns; /* in BPF */
+};
+
+/* Since it was activated. */
+struct loader_usage loader_usage(const struct loader *loader,
+                                 const struct loader_attachment *attachment);

@@ -1,0 +1,74 @@
+#include "kernel/timers.h"
+
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <bpf/libbpf.h>
+
+#include "base/clock.h"
+
+struct timers {
+    struct loader *loader;
+    GArray *fds;
+};
+
+int timer_open(pid_t tid, int cpu, uint64_t period_ns)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .size = sizeof(attr),
+                                   .config = PERF_COUNT_SW_CPU_CLOCK,
+                                   .sample_period = period_ns,
+                                   .disabled = true,
+                                   .exclude_idle = true};
+
+    return (int)syscall(SYS_perf_event_open, &attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+struct timers *timers_new(struct loader *loader, GError **error)
+{
+    struct timers *timers = g_new(struct timers, 1);
+
+    *timers = (struct timers){loader, g_array_new(false, false, sizeof(int))};
+    for (int cpu = 0; cpu < libbpf_num_possible_cpus(); cpu++) {
+        int fd = timer_open(-1, cpu, NS_PER_SECOND);
+
+        if (fd < 0 && errno == ENODEV) /* it is offline */
+            continue;
+        if (fd >= 0)
+            g_array_append_val(timers->fds, fd);
+        if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, loader_sampler_fd(loader)) != 0) {
+            fail(error,
+                 "the kernel refused a timer on CPU %d: %s (seccomp may forbid it, and it takes "
+                 "CAP_SYS_ADMIN where kernel.perf_event_paranoid is above 2)",
+                 cpu, strerror(errno));
+            timers_free(timers);
+            return NULL;
+        }
+    }
+    return timers;
+}
+
+void timers_free(struct timers *timers)
+{
+    if (!timers)
+        return;
+    for (size_t i = 0; i < timers->fds->len; i++)
+        close(g_array_index(timers->fds, int, i));
+    g_array_unref(timers->fds);
+    g_free(timers);
+}
+
+void timers_start(struct timers *timers, unsigned hertz)
+{
+    uint64_t period = NS_PER_SECOND / hertz;
+
+    loader_set_sample_period(timers->loader, (uint32_t)period);
+    for (size_t i = 0; i < timers->fds->len; i++) {
+        ioctl(g_array_index(timers->fds, int, i), PERF_EVENT_IOC_PERIOD, &period);
+        ioctl(g_array_index(timers->fds, int, i), PERF_EVENT_IOC_ENABLE, 0);
+    }
+}

@@ -1,0 +1,15 @@
+/* The timer on each CPU that runs the sampler. */
+#pragma once
+
+#include "kernel/loader.h"
+
+struct timers;
+
+/* They start stopped. */
+struct timers *timers_new(struct loader *loader, GError **error);
+void timers_free(struct timers *timers);
+
+void timers_start(struct timers *timers, unsigned hertz);
+
+/* A stopped timer for one thread or one CPU; the other is -1. */
+int timer_open(pid_t tid, int cpu, uint64_t period_ns);

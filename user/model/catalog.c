@@ -1,0 +1,400 @@
+#include "model/catalog.h"
+
+#include <string.h>
+
+#include "model/program_ops.h"
+#include "model/scopes.h"
+
+#define MAX_BYTES (1U << 30)
+#define ENTRY_OVERHEAD 48
+
+struct catalog {
+    const struct programs *programs;
+    char *const *user_code;
+    bool has_chosen_code;
+    GStringChunk *texts;
+    GHashTable *known_texts;
+    GHashTable *sources;
+    GHashTable *frames;
+    GHashTable *stacks;
+    GPtrArray *frames_by_id;
+    GPtrArray *callers_by_id; /* of those frames: the id of the caller that each names, or 0 */
+    GHashTable *traces;       /* a frame's id, to the stack of it and those callers */
+    GPtrArray *stacks_by_id;
+    GPtrArray *ops_by_id;
+    GPtrArray *ops;
+    size_t bytes;
+};
+
+static guint hash_words(const void *a, const void *b, uint64_t c)
+{
+    const uint64_t mixer = UINT64_C(0x9e3779b97f4a7c15);
+
+    return (guint)((((uintptr_t)a * mixer + (uintptr_t)b) * mixer + c) * mixer >> 32);
+}
+
+static guint hash_source(const void *data)
+{
+    const struct source *source = data;
+
+    return hash_words(source->file, NULL, source->line);
+}
+
+static gboolean sources_equal(const void *left, const void *right)
+{
+    const struct source *a = left;
+    const struct source *b = right;
+
+    return a->file == b->file && a->line == b->line;
+}
+
+static guint hash_frame(const void *data)
+{
+    const struct frame *frame = data;
+
+    return hash_words(frame->name, frame->file, frame->line);
+}
+
+static gboolean frames_equal(const void *left, const void *right)
+{
+    const struct frame *a = left;
+    const struct frame *b = right;
+
+    return a->kind == b->kind && a->name == b->name && a->file == b->file && a->line == b->line;
+}
+
+static guint hash_stack(const void *data)
+{
+    const struct stack *stack = data;
+
+    return hash_words(stack->parent, stack->frame, 0);
+}
+
+static gboolean stacks_equal(const void *left, const void *right)
+{
+    const struct stack *a = left;
+    const struct stack *b = right;
+
+    return a->parent == b->parent && a->frame == b->frame;
+}
+
+static void free_op(void *data)
+{
+    struct op *op = data;
+
+    g_array_unref(op->parts);
+    g_ptr_array_unref(op->scopes);
+    g_ptr_array_unref(op->sources);
+    g_free(op);
+}
+
+struct catalog *catalog_new(const struct programs *programs, char *const *user_code)
+{
+    struct catalog *catalog = g_new(struct catalog, 1);
+
+    *catalog = (struct catalog){
+        .programs = programs,
+        .user_code = user_code,
+        .texts = g_string_chunk_new(1U << 16),
+        .known_texts = g_hash_table_new(g_str_hash, g_str_equal),
+        .sources = g_hash_table_new_full(hash_source, sources_equal, g_free, NULL),
+        .frames = g_hash_table_new_full(hash_frame, frames_equal, g_free, NULL),
+        .stacks = g_hash_table_new_full(hash_stack, stacks_equal, g_free, NULL),
+        .frames_by_id = g_ptr_array_new(),
+        .callers_by_id = g_ptr_array_new(),
+        .traces = g_hash_table_new(NULL, NULL),
+        .stacks_by_id = g_ptr_array_new(),
+        .ops_by_id = g_ptr_array_new(),
+        .ops = g_ptr_array_new_with_free_func(free_op),
+    };
+    return catalog;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    g_ptr_array_unref(catalog->ops_by_id);
+    g_ptr_array_unref(catalog->ops);
+    g_ptr_array_unref(catalog->stacks_by_id);
+    g_ptr_array_unref(catalog->frames_by_id);
+    g_ptr_array_unref(catalog->callers_by_id);
+    g_hash_table_unref(catalog->traces);
+    g_hash_table_unref(catalog->stacks);
+    g_hash_table_unref(catalog->frames);
+    g_hash_table_unref(catalog->sources);
+    g_hash_table_unref(catalog->known_texts);
+    g_string_chunk_free(catalog->texts);
+    g_free(catalog);
+}
+
+const char *catalog_text(struct catalog *catalog, const char *text)
+{
+    char *known = g_hash_table_lookup(catalog->known_texts, text);
+
+    if (!known) {
+        known = g_string_chunk_insert(catalog->texts, text);
+        g_hash_table_add(catalog->known_texts, known);
+        catalog->bytes += strlen(text) + ENTRY_OVERHEAD;
+    }
+    return known;
+}
+
+static void *keep(struct catalog *catalog, GHashTable *set, const void *entry, size_t size)
+{
+    void *copy = g_memdup2(entry, size);
+
+    g_hash_table_add(set, copy);
+    catalog->bytes += size + ENTRY_OVERHEAD;
+    return copy;
+}
+
+/* A line that holds a lambda or a comprehension is in two functions. The outer one names it. */
+static const struct source *find_source(struct catalog *catalog, const struct frame *frame)
+{
+    struct source source = {.file = frame->file, .function = frame->name, .line = frame->line};
+    struct source *known = g_hash_table_lookup(catalog->sources, &source);
+    const char *slash = strrchr(source.file, '/');
+
+    if (known && *frame->name &&
+        (!*known->function || g_str_has_prefix(known->function, frame->name)))
+        known->function = frame->name;
+    if (known || !*source.file)
+        return known;
+
+    g_autofree char *name = g_strdup_printf("%s:%u", slash ? slash + 1 : source.file, source.line);
+    source.name = catalog_text(catalog, name);
+    source.rank = user_code_rank(source.file, catalog->user_code);
+    catalog->has_chosen_code |= source.rank == RANK_CHOSEN;
+    return keep(catalog, catalog->sources, &source, sizeof(source));
+}
+
+bool catalog_has_chosen_code(const struct catalog *catalog)
+{
+    return catalog->has_chosen_code;
+}
+
+/* Eigen's run to thousands of characters. */
+static char *drop_template_arguments(const char *name)
+{
+    GString *brief = g_string_new(NULL);
+    size_t depth = 0;
+
+    for (const char *at = name; *at; at++) {
+        bool is_operator = depth == 0 && (g_str_has_suffix(brief->str, "operator") ||
+                                          g_str_has_suffix(brief->str, "operator<"));
+
+        if (depth > 0 && *at == '>' && --depth == 0)
+            g_string_append(brief, "…");
+        if (depth == 0)
+            g_string_append_c(brief, *at);
+        depth += *at == '<' && !is_operator;
+    }
+    return g_string_free(brief, false);
+}
+
+static char *label_frame(const struct frame *frame, const struct source *source)
+{
+    if (source)
+        return g_strdup_printf("%s (%s)", frame->name, source->name);
+    if (*frame->name)
+        return frame->kind == FRAME_NATIVE || (frame->kind == FRAME_GPU && *frame->file)
+                   ? drop_template_arguments(frame->name)
+                   : g_strdup(frame->name);
+    return g_strdup_printf("[%s]", *frame->file && frame->kind != FRAME_GPU ? frame->file
+                                   : frame_is_python(frame)                 ? "Python"
+                                                                            : "unknown");
+}
+
+const struct frame *catalog_frame(struct catalog *catalog, enum frame_kind kind, const char *name,
+                                  const char *file, uint64_t line)
+{
+    struct frame frame = {.kind = kind,
+                          .name = catalog_text(catalog, name),
+                          .file = catalog_text(catalog, file),
+                          .line = (uint32_t)line};
+    const struct frame *known = g_hash_table_lookup(catalog->frames, &frame);
+
+    if (known)
+        return known;
+
+    const struct source *source = frame_is_python(&frame) ? find_source(catalog, &frame) : NULL;
+    g_autofree char *label = label_frame(&frame, source);
+    frame.id = g_hash_table_size(catalog->frames) + 1;
+    frame.label = catalog_text(catalog, label);
+    frame.source = kind == FRAME_PYTHON || (source && source->rank == RANK_CHOSEN) ? source : NULL;
+    return keep(catalog, catalog->frames, &frame, sizeof(frame));
+}
+
+const struct stack *catalog_push(struct catalog *catalog, const struct stack *parent,
+                                 const struct frame *frame)
+{
+    struct stack stack = {.parent = parent, .frame = frame};
+    const struct stack *known = g_hash_table_lookup(catalog->stacks, &stack);
+
+    if (known)
+        return known;
+    if (parent && (parent->depth == MAX_STACK_DEPTH || catalog->bytes > MAX_BYTES))
+        return parent;
+    stack.id = g_hash_table_size(catalog->stacks) + 1;
+    stack.depth = parent ? parent->depth + 1 : 1;
+    stack.source = parent ? parent->source : NULL;
+    if (frame->source && (!stack.source || frame->source->rank >= stack.source->rank))
+        stack.source = frame->source;
+    return keep(catalog, catalog->stacks, &stack, sizeof(stack));
+}
+
+static void *find(const GPtrArray *by_id, uint64_t id)
+{
+    return id - 1 < by_id->len ? by_id->pdata[id - 1] : NULL;
+}
+
+const struct stack *catalog_stack(const struct catalog *catalog, uint64_t id)
+{
+    return find(catalog->stacks_by_id, id);
+}
+
+const struct frame *catalog_find_frame(const struct catalog *catalog, uint64_t id)
+{
+    return find(catalog->frames_by_id, id);
+}
+
+bool catalog_is_full(const struct catalog *catalog)
+{
+    return catalog->bytes > MAX_BYTES;
+}
+
+/* Its members follow an op's record, so it is finished when it is first used. */
+struct op *catalog_op(struct catalog *catalog, uint64_t id)
+{
+    struct op *op = find(catalog->ops_by_id, id);
+
+    if (op && !op->scope)
+        scopes_finish_op(catalog, op);
+    return op;
+}
+
+static char *root_scope_of(const char *module)
+{
+    return g_str_has_prefix(module, "jit_") ? g_strdup_printf("jit(%s)", module + strlen("jit_"))
+                                            : g_strdup(module);
+}
+
+struct op *catalog_new_op(struct catalog *catalog, const char *module, const char *name,
+                          const char *op_name, const char *root)
+{
+    g_autofree char *root_name = *root ? g_strdup(root) : root_scope_of(module);
+    struct op *op = g_new(struct op, 1);
+
+    *op = (struct op){
+        .module = catalog_text(catalog, module),
+        .name = catalog_text(catalog, name),
+        .op_name = catalog_text(catalog, op_name),
+        .shape = "",
+        .operand_shapes = "",
+        .root =
+            catalog_push(catalog, NULL, catalog_frame(catalog, FRAME_MODULE, root_name, module, 0)),
+        .parts = g_array_new(false, false, sizeof(struct op_part)),
+        .scopes = g_ptr_array_new(),
+        .sources = g_ptr_array_new(),
+    };
+    g_ptr_array_add(catalog->ops, op);
+    catalog->bytes += 2 * sizeof(*op);
+    return op;
+}
+
+static void take_op(struct catalog *catalog, const struct record *record)
+{
+    struct op *op = catalog_new_op(catalog, record_string(record, 2), record_string(record, 3),
+                                   record_string(record, 0), record_string(record, 4));
+
+    op->is_control_flow = record->op.is_control_flow;
+    op->is_inherited = record->op.is_inherited;
+    op->runs_once = record->op.runs_once;
+    op->bytes = record->op.bytes;
+    op->program_id = record->op.program;
+    op->shape = catalog_text(catalog, record_string(record, 5));
+    op->operand_shapes = catalog_text(catalog, record_string(record, 6));
+    op->program = programs_find(catalog->programs, (uint32_t)record->op.pid, false, op->module,
+                                record->op.program);
+    op->flops = op->program ? program_flops(op->program, op->name) : 0;
+    g_ptr_array_add(catalog->ops_by_id, op);
+}
+
+/* A frame's caller has a lower id, so the walk ends. */
+static const struct stack *find_trace(struct catalog *catalog, uint64_t id)
+{
+    uint64_t missing[MAX_STACK_DEPTH];
+    const struct stack *trace = NULL;
+    size_t count = 0;
+
+    for (; find(catalog->frames_by_id, id) && count < MAX_STACK_DEPTH &&
+           !(trace = g_hash_table_lookup(catalog->traces, GSIZE_TO_POINTER(id)));
+         id = GPOINTER_TO_SIZE(find(catalog->callers_by_id, id)))
+        missing[count++] = id;
+    while (count-- > 0) {
+        trace = catalog_push(catalog, trace, find(catalog->frames_by_id, missing[count]));
+        g_hash_table_insert(catalog->traces, GSIZE_TO_POINTER(missing[count]), (void *)trace);
+    }
+    return trace;
+}
+
+/* The first captures have one line for an op, and no stack. */
+static void take_origin(struct catalog *catalog, struct op *op, const struct record *record)
+{
+    const char *file = record_string(record, 1);
+    const struct stack *trace =
+        *file ? catalog_push(catalog, NULL,
+                             catalog_frame(catalog, FRAME_PYTHON, "", file, record->op.line))
+              : find_trace(catalog, record->op.traced_in);
+
+    scopes_add_origin(catalog, op, record_string(record, 0), trace, (double)record->op.work);
+    catalog->bytes += 2 * sizeof(struct op_part);
+}
+
+/* Ids count up from 1. A definition that breaks that rule is ignored. */
+bool catalog_take(struct catalog *catalog, const struct record *record)
+{
+    if (catalog_is_full(catalog))
+        return false;
+    catalog->bytes += sizeof(void *);
+    if (record->type == RECORD_FRAME && record->frame.id == catalog->frames_by_id->len + 1) {
+        enum frame_kind kind =
+            record->frame.kind <= FRAME_GPU ? (enum frame_kind)record->frame.kind : FRAME_NATIVE;
+
+        g_ptr_array_add(catalog->frames_by_id,
+                        (void *)catalog_frame(catalog, kind, record_string(record, 0),
+                                              record_string(record, 1), record->frame.line));
+        g_ptr_array_add(
+            catalog->callers_by_id,
+            GSIZE_TO_POINTER(record->frame.caller < record->frame.id ? record->frame.caller : 0));
+    } else if (record->type == RECORD_STACK && record->stack.id == catalog->stacks_by_id->len + 1) {
+        const struct stack *parent = catalog_stack(catalog, record->stack.parent);
+        const struct frame *frame = find(catalog->frames_by_id, record->stack.frame);
+
+        g_ptr_array_add(catalog->stacks_by_id,
+                        (void *)(frame ? catalog_push(catalog, parent, frame) : parent));
+    } else if (record->type == RECORD_OP || record->type == RECORD_OP_MEMBER) {
+        if (record->type == RECORD_OP && record->op.id == catalog->ops_by_id->len + 1)
+            take_op(catalog, record);
+
+        struct op *op = find(catalog->ops_by_id, record->op.id);
+        if (op && !op->scope)
+            take_origin(catalog, op, record);
+    }
+    return true;
+}
+
+size_t stack_list(const struct stack *stack, const struct frame *frames[MAX_STACK_DEPTH])
+{
+    for (const struct stack *at = stack; at; at = at->parent)
+        frames[at->depth - 1] = at->frame;
+    return stack ? stack->depth : 0;
+}
+
+char *scope_path(const struct stack *scope)
+{
+    GString *path = g_string_new(NULL);
+
+    for (; scope; scope = scope->parent)
+        g_string_prepend(g_string_prepend(path, scope->frame->name), scope->parent ? "/" : "");
+    return g_string_free(path, false);
+}

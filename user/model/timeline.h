@@ -1,0 +1,433 @@
+/* Turns a capture's records into spans, thread states and links between them.
+ *
+ * One pass over the capture feeds any number of sinks: the exporters and the reports. Memory grows
+ * with the number of threads and distinct stacks, and not with the number of events. */
+#pragma once
+
+#include "capture/reader.h"
+
+#include "model/gpu_activity.h"
+#include "model/programs.h"
+
+/* What is not known is "". */
+struct identity {
+    uint32_t owner;
+    const char *container; /* its id */
+    const char *name;
+    const char *pod;
+    const char *namespace;
+};
+
+/* For people, or "". Free with g_free(). */
+char *identity_describe(const struct identity *identity);
+
+static inline const char *identity_container(const struct identity *identity)
+{
+    return *identity->name ? identity->name : identity->container;
+}
+
+struct process {
+    uint32_t pid;
+    uint32_t index; /* in timeline.processes; a pid can be used twice */
+    const struct process *parent;
+    char **command; /* NULL if it was gone before we could read it */
+    struct identity identity;
+    bool has_probes;
+    bool exited;
+    uint64_t exited_at;
+    char *death; /* NULL unless a signal ended it */
+    bool out_of_memory;
+    uint64_t gap_ns[GROUP_COUNT]; /* how long each group's probes were paused */
+    uint64_t readings;            /* of XLA's launch counters */
+    uint64_t counted_ns;          /* from the first of those to the last */
+    uint64_t uncounted_gap_ns;    /* the part of the gaps in launches that lies outside that */
+    bool is_fully_counted;        /* no launch came after the last reading */
+    bool has_losses;
+    uint64_t halted_ns; /* stopped, or in a frozen cgroup */
+    bool has_op_gaps;
+    uint64_t probed_since;     /* no step has been missed since then; 0 during a gap */
+    struct process_work *work; /* private */
+};
+
+struct thread {
+    uint32_t tid;
+    uint32_t index;          /* in timeline.threads */
+    struct process *process; /* known by the thread's first span, but maybe not its first switch */
+    char *name;
+    uint64_t begin; /* its life within the recording; `end` is 0 while it lasts */
+    uint64_t end;
+    uint64_t cpu_ns;
+    uint64_t runnable_ns;  /* waiting for a CPU */
+    uint64_t throttled_ns; /* the part of that for its CPU quota */
+    uint64_t displaced_ns; /* the part in which a process outside the recording had its CPU */
+    uint64_t switches;     /* times that it got one */
+    bool estimated;        /* it ran in a gap of the scheduler's events, where only samples count */
+    struct thread_work *work; /* private */
+};
+
+struct span_arg {
+    const char *key;
+    enum {
+        ARG_TEXT,
+        ARG_LABEL, /* text that comes up again and again */
+        ARG_INT,
+        ARG_UINT,
+        ARG_DOUBLE
+    } type;
+    union {
+        const char *text;
+        int64_t integer;
+        uint64_t natural;
+        double real;
+    };
+};
+
+#define MAX_SPAN_ARGS 40
+
+/* Spans are handed over as they end. On one lane of one thread they nest properly, and no two
+ * begin at the same time. Lane 0 has all that fit; a span that crosses another gets a higher one.
+ */
+struct span {
+    enum span_kind kind;
+    const char *name;
+    const struct thread *thread;
+    uint32_t group;
+    uint32_t lane;
+    uint64_t begin;
+    uint64_t end;
+    uint64_t cpu_ns;    /* of its own thread */
+    uint64_t halted_ns; /* of an execution: while its process was stopped or frozen */
+    bool truncated;     /* its true begin or end was not seen */
+    bool unnamed;       /* it began before its probes did, so `name` only says that */
+    bool is_repeat;     /* an execution whose launch has had one on another device */
+    uint64_t flow_out;  /* a dispatch and the executions that it caused share an id; 0 is none */
+    uint64_t flow_in;
+    const struct span_arg *args;
+    size_t arg_count;
+};
+
+/* Handed over once for each launch, when it is known which module it ran. */
+struct launch {
+    const struct process *process;
+    const char *module;
+    uint64_t time;
+    bool guessed; /* no execution has confirmed the name */
+};
+
+/* What one of XLA's counters says, between two readings. It includes the launches that were probed.
+ */
+struct counted_launches {
+    const struct process *process;
+    const char *const *modules; /* several if they share the counter */
+    size_t module_count;
+    uint64_t count;
+    uint64_t program;
+    bool is_partial; /* there may have been more */
+    bool had_gap;
+};
+
+enum step_part {
+    PART_EXECUTION,
+    PART_COMPILE, /* with tracing and lowering */
+    PART_DISPATCH,
+    PART_PYTHON,
+    PART_BLOCKED,
+    PART_RUNNABLE,
+    PART_COUNT
+};
+
+struct step {
+    const struct thread *thread;
+    const char *name; /* of its annotation, or else of the function that recurs */
+    bool is_annotated;
+    int64_t number;
+    uint64_t begin;
+    uint64_t end;
+    uint64_t parts[PART_COUNT]; /* they add up to its length */
+    uint64_t gpu_ns;            /* in which a GPU ran its work; see `has_gpu_ns` */
+    uint64_t queued_ns;         /* in which a GPU had work, as far as that is known at all */
+    uint64_t launches;
+    uint64_t compiles;
+    bool has_gpu_ns; /* CUPTI recorded all of it */
+    bool estimated;  /* launches or scheduling were not probed for all of it */
+};
+
+struct compilation {
+    const struct process *process;
+    const char *function;
+    const struct source *source; /* or NULL */
+    char **arguments;            /* or NULL */
+    uint64_t end;
+    uint64_t tracing_ns; /* these two are 0 if they are unknown */
+    uint64_t lowering_ns;
+    uint64_t xla_ns;
+    bool from_cache;
+    bool truncated;
+    bool begun_before; /* the recording */
+};
+
+struct wait {
+    const struct thread *thread;
+    const struct thread *waker;  /* NULL unless a target ended it */
+    const struct source *source; /* or NULL */
+    enum wait_reason reason;
+    uint64_t begin;
+    uint64_t end;
+    uint64_t stalled_ns; /* the part of it that is some step's PART_BLOCKED */
+    bool is_stepping;    /* its thread launches or steps */
+};
+
+const char *wait_reason_name(enum wait_reason reason, bool for_people);
+
+/* A snapshot of a thread that is off its CPU. */
+struct resting_stack {
+    const struct thread *thread;
+    const struct stack *stack;
+    enum wait_reason reason;
+    const struct op *op; /* or NULL */
+    bool is_executing;
+};
+
+struct resident {
+    const struct process *process;
+    uint64_t time;
+    uint64_t bytes;
+};
+
+/* On each CPU, `from` is the `to` of the switch before. A NULL thread is TID_IDLE or TID_OTHER. */
+struct sched_change {
+    uint32_t cpu;
+    uint64_t time;
+    uint32_t from_tid; /* for a wake-up: the waker */
+    uint32_t to_tid;
+    const struct thread *from;
+    const struct thread *to;
+    uint32_t state;   /* of `from`, after a switch */
+    int32_t priority; /* of `to`, as the kernel counts */
+    uint64_t since;   /* when `from` got the CPU */
+};
+
+struct sample {
+    const struct thread *thread;
+    uint32_t cpu;
+    uint64_t time;
+    uint64_t period; /* the CPU time that it stands for */
+    enum sample_role role;
+    const struct op *op;         /* if the role is ROLE_OP */
+    bool inferred;               /* the role and the op are right only on average */
+    const struct frame *code;    /* the generated kernel or the function that it was in, or NULL */
+    const struct source *source; /* the line that its thread was at or that launched it, or NULL */
+    const struct stack *stack;   /* as it was */
+    const struct stack *path;    /* Python caller, module, scopes, op, native code; never empty */
+};
+
+const char *role_name(enum sample_role role);
+
+struct op_run {
+    const struct process *process;
+    const struct op *op;
+    uint64_t begin;
+    uint64_t end;
+    bool truncated;
+};
+
+struct gpu_device {
+    uint32_t number; /* below MAX_GPUS: its ordinal, unless another GPU has that */
+    char *name;
+    char *uuid;
+    uint64_t clock_khz, cores, bandwidth, memory, major, minor;
+    struct device_work *work; /* private */
+};
+
+enum gpu_purpose {
+    FOR_COMPUTING,
+    FOR_TRANSFER, /* to or from the host, or another GPU */
+    FOR_COLLECTIVE,
+};
+
+/* A kernel, a copy or a memset. These are handed over late, and mostly in the order that they
+ * began. */
+struct gpu_work {
+    uint64_t begin;
+    uint64_t end;
+    const struct process *process;
+    const struct gpu_device *device;
+    uint32_t stream;
+    uint32_t lane; /* on one lane of a stream, none overlap */
+    enum gpu_work_kind kind;
+    const struct frame *code;
+    uint64_t node;
+    uint64_t bytes;
+    uint64_t correlation; /* the flow of the call that queued it, or 0 */
+    enum gpu_purpose purpose;
+    const struct source *source; /* the line that launched it, or NULL */
+    const struct op *op;         /* NULL if even the module is unknown */
+    bool op_is_known;
+    bool is_first;   /* of its call's */
+    bool begins_run; /* of its op, which may have several kernels */
+    const struct span_arg *args;
+    size_t arg_count;
+};
+
+enum idle_cause {
+    IDLE_UNKNOWN,
+    IDLE_DISPATCH,
+    IDLE_PYTHON,
+    IDLE_INPUT,
+    IDLE_COMPILE,
+    IDLE_TRANSFER,
+    IDLE_COLLECTIVE,
+    IDLE_SCHEDULER,
+    IDLE_QUEUED,
+};
+
+const char *idle_cause_name(enum idle_cause cause);
+
+/* A time in which a GPU computed nothing. */
+struct gpu_idle {
+    const struct gpu_device *device;
+    uint64_t begin;
+    uint64_t end;
+    const char *name; /* the cause in words, with its line and its GPU */
+    enum idle_cause cause;
+    const struct source *source; /* or NULL */
+    bool is_estimate;
+};
+
+/* A slice on a track that is not a thread's. Marks on one track nest as spans do, and an instant
+ * has `end` equal to `begin`. */
+struct mark {
+    const struct process *process; /* NULL for the whole recording */
+    const char *track;
+    bool on_gpu; /* it shows the scope or the line of a GPU's work, which xprof derives by itself */
+    uint32_t rank;        /* where a viewer lets us choose, the tracks are in this order */
+    const char *category; /* NULL for jitscope's own remarks */
+    const char *text;
+    uint64_t begin;
+    uint64_t end;
+    const struct span_arg *args;
+    size_t arg_count;
+    /* Marks that share this, if it is not NULL, their process and their rank differ only in time.
+     */
+    const void *subject;
+};
+
+/* Handed over once the governor's gaps on both sides of a window are known. Each moment of a gap is
+ * taken to be like the nearer window, since a job has phases. */
+struct window_weight {
+    const struct process *process;
+    uint32_t group;
+    double extra; /* how many spans the gaps held for each one in the window */
+};
+
+/* A process outside the recording that ran on the targets' CPUs. */
+struct other_process {
+    uint32_t pid; /* 0 stands for all in other PID namespaces */
+    uint64_t cpu_ns;
+    char name[];
+};
+
+struct quality {
+    uint64_t lost_events;
+    uint64_t truncated_spans;
+    uint64_t samples;
+    uint64_t sampled_ns;
+    uint64_t lost_samples;
+    uint64_t unnamed_samples; /* whose innermost function has no name */
+    uint64_t broken_stacks;
+    uint64_t gpu_records;
+    uint64_t lost_gpu_records;
+    uint64_t gpu_ns; /* of all the work */
+    uint64_t inferred_samples;
+    uint64_t op_samples; /* these two are the samples of XLA's work */
+    uint64_t unattributed_samples;
+    uint64_t scopeless_samples; /* of the first: whose op has no scope */
+    double coverage;            /* the share of time with launch and annotation probes on */
+    double sched_coverage;
+    double overhead; /* the recorder's estimate of the slowdown; negative if it made none */
+    bool complete;   /* the recorder stopped in good order */
+};
+
+/* Of XLA's work, and of its ops. Each is 0 if there are too few samples to tell. */
+#define QUALITY_LEAST_SAMPLES 30
+double quality_unattributed_share(const struct quality *quality);
+double quality_scopeless_share(const struct quality *quality);
+
+/* How the notices of the governor's gaps begin. */
+#define GAP_NOTICE "to stay within --overhead, "
+
+struct timeline {
+    char *host;
+    char *kernel;
+    char *machine;
+    uint32_t cpus;
+    uint64_t begin;
+    uint64_t end;
+    uint64_t unix_begin;
+    GPtrArray *processes;
+    GPtrArray *threads;
+    GPtrArray *notices;
+    GPtrArray *traced_annotations; /* the first few names */
+    GHashTable *neighbours;        /* a pid to its struct other_process */
+    GPtrArray *gpus;
+    struct gpu_activity *gpu_activity;
+    struct programs *programs;
+    struct catalog *catalog;
+    struct quality quality;
+};
+
+/* Embed this in a sink's own struct. Any callback may be NULL. Pointers to threads, processes and
+ * what is in the catalog last as long as the timeline; all others only for the call. */
+struct sink {
+    void (*start)(struct sink *sink, const struct timeline *timeline);
+    /* At its first probes, a change of its identity, and its exit. */
+    void (*process)(struct sink *sink, const struct process *process);
+    void (*step)(struct sink *sink, const struct step *step);
+    void (*compilation)(struct sink *sink, const struct compilation *compilation);
+    void (*wait)(struct sink *sink, const struct wait *wait);
+    void (*resting)(struct sink *sink, const struct resting_stack *resting);
+    void (*resident)(struct sink *sink, const struct resident *resident);
+    void (*span)(struct sink *sink, const struct span *span);
+    void (*launch)(struct sink *sink, const struct launch *launch);
+    void (*counted)(struct sink *sink, const struct counted_launches *counted);
+    void (*sched_switch)(struct sink *sink, const struct sched_change *event);
+    void (*waking)(struct sink *sink, const struct sched_change *event);
+    void (*mark)(struct sink *sink, const struct mark *mark);
+    void (*gpu_work)(struct sink *sink, const struct gpu_work *work);
+    void (*gpu_idle)(struct sink *sink, const struct gpu_idle *idle); /* also drawn, as a mark */
+    void (*weight)(struct sink *sink, const struct window_weight *weight);
+    void (*sample)(struct sink *sink, const struct sample *sample);
+    void (*op_run)(struct sink *sink, const struct op_run *run); /* it is also drawn, as marks */
+};
+
+/* How the user wants a capture read. It must outlast the timeline. */
+struct replay_options {
+    char **user_code; /* as for user_code_rank() */
+};
+
+static inline void replay_options_clear(struct replay_options *options)
+{
+    g_strfreev(options->user_code);
+}
+
+typedef struct replay_options ReplayOptions;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ReplayOptions, replay_options_clear)
+
+/* `sinks` ends with NULL, and `options` may be NULL. Fails only if the capture holds no recording
+ * at all. */
+struct timeline *timeline_replay(struct capture_reader *reader,
+                                 const struct replay_options *options, struct sink *const *sinks,
+                                 GError **error);
+void timeline_free(struct timeline *timeline);
+
+/* The same for records that are yet to come. Their strings need not be UTF-8 if the sinks cope. */
+struct replay *timeline_follow(const struct record *start, struct sink *const *sinks);
+void timeline_feed(struct replay *replay, struct record *record);
+struct timeline *timeline_finish(struct replay *replay, uint64_t unread_bytes);
+
+/* Frees the processes and threads that ended before `time`, and so reuses their indexes. Only for a
+ * replay that is fed no scheduler events and no GPU work. */
+void timeline_prune(struct replay *replay, uint64_t time);
+
+typedef struct timeline Timeline;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Timeline, timeline_free)

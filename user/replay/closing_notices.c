@@ -1,0 +1,274 @@
+/* The notices that say what a capture lacks. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "model/scopes.h"
+#include "replay/state.h"
+
+#define MOST_UNEXPLAINED 0.1
+
+#define NOTE(replay, ...) replay_notice(replay, (replay)->timeline->end, __VA_ARGS__)
+
+static void explain_ending(struct replay *replay, uint64_t unread_bytes)
+{
+    struct timeline *timeline = replay->timeline;
+    g_autofree char *length = text_from_duration(timeline->end - timeline->begin);
+
+    if (unread_bytes) {
+        timeline->quality.complete = false;
+        NOTE(replay,
+             "the capture is truncated or damaged after %s: its last %" PRIu64
+             " bytes cannot be read (if this is a copy, copy it again)",
+             length, unread_bytes);
+    } else if (!timeline->quality.complete) {
+        NOTE(replay,
+             "the capture ends early, after %s: jitscope was killed or is still recording, "
+             "or the file is truncated",
+             length);
+    }
+}
+
+static void explain_losses(struct replay *replay)
+{
+    const struct quality *quality = &replay->timeline->quality;
+
+    if (quality->lost_events)
+        NOTE(replay,
+             "%" PRIu64 " events were lost because jitscope could not keep up, so counts "
+             "are too low (JITSCOPE_RING_KB gives it a larger buffer)",
+             quality->lost_events);
+    if (quality->lost_samples)
+        NOTE(replay,
+             "%" PRIu64 " stacks were lost because jitscope could not keep up, so sampled "
+             "times are too low (try a lower -F)",
+             quality->lost_samples);
+    if (replay->catalog_full)
+        NOTE(replay, "the capture has more names than fit in memory, so the later samples and ops "
+                     "have none");
+    if (replay->undrawn_ops)
+        NOTE(replay,
+             "%" PRIu64 " ops are counted but not drawn: too many others ran at the same time",
+             replay->undrawn_ops);
+}
+
+static bool are_launches_counted(const struct timeline *timeline)
+{
+    for (size_t i = 0; i < timeline->processes->len; i++) {
+        const struct process *process = timeline->processes->pdata[i];
+
+        if (process->gap_ns[GROUP_LAUNCH] && process->readings < 2)
+            return false;
+    }
+    return true;
+}
+
+/* Below this a window of a few milliseconds stands for a second, and one stall in it skews that. */
+#define THIN_COVERAGE 0.05
+
+static const char *effect_of_gaps(const struct timeline *timeline, size_t group, double probed)
+{
+    if (group == GROUP_LAUNCH && are_launches_counted(timeline))
+        return "their counts are read from XLA's counters, and their times are scaled up from that "
+               "part";
+
+    switch (group) {
+    case GROUP_OP:
+        return "elsewhere the traces show ops estimated from samples";
+    case GROUP_TASK:
+        return "elsewhere the op of a pool thread is inferred from its code";
+    case GROUP_GPU_LAUNCH:
+        return "elsewhere the traces do not show them being queued";
+    case GROUP_GPU_OP:
+    case GROUP_DRIVER:
+        return "elsewhere the traces do not show them on the host";
+    case GROUP_SCHED:
+        return "elsewhere threads' CPU times are estimated from samples, and waits are missing";
+    default:
+        return probed < THIN_COVERAGE
+                   ? "their counts are rough estimates, somewhere in the range that is given"
+                   : "their counts are estimates, scaled up from that part";
+    }
+}
+
+static double share_on(const struct coverage *group)
+{
+    return (double)group->on_ns /
+           (double)MAX(group->on_ns + group->paused_ns + group->awaited_ns, 1);
+}
+
+static void explain_gaps(struct replay *replay)
+{
+    const struct coverage *launches = &replay->coverage[GROUP_LAUNCH];
+    const struct coverage *annotations = &replay->coverage[GROUP_ANNOTATION];
+    const struct coverage *sched = &replay->coverage[GROUP_SCHED];
+
+    replay->timeline->quality.coverage = launches->on_ns && annotations->on_ns
+                                             ? MIN(share_on(launches), share_on(annotations))
+                                             : MAX(share_on(launches), share_on(annotations));
+    replay->timeline->quality.sched_coverage =
+        sched->paused_ns ? (double)sched->on_ns / (double)(sched->on_ns + sched->paused_ns) : 1;
+    if (replay->late_forks)
+        NOTE(replay,
+             "%" PRIu64 " forked process%s ran for %.0f ms on average before being probed, and any "
+             "launches and annotations in that time are missing",
+             replay->late_forks, replay->late_forks == 1 ? "" : "es",
+             (double)launches->awaited_ns / 1e6 / (double)replay->late_forks);
+    for (size_t group = 0; group < GROUP_COUNT; group++) {
+        const struct coverage *coverage = &replay->coverage[group];
+        g_autofree char *name = group < GROUP_NATIVE ? g_strdup(probe_group_name((unsigned)group))
+                                                     : g_strdup_printf("the calls of --probe %zu",
+                                                                       group - GROUP_NATIVE + 1);
+        double probed =
+            (double)coverage->on_ns / (double)MAX(coverage->on_ns + coverage->paused_ns, 1);
+
+        if (coverage->paused_ns && (group != GROUP_OP || replay->estimated_ops))
+            NOTE(replay,
+                 GAP_NOTICE "%s %s probed for %.1f%% of the time: %s (--exact "
+                            "probes all)",
+                 name, group == GROUP_SCHED ? "was" : "were", MIN(100 * probed, 99.9),
+                 effect_of_gaps(replay->timeline, group, probed));
+    }
+}
+
+static void explain_names(struct replay *replay)
+{
+    uint64_t length = MAX(replay->timeline->end - replay->timeline->begin, 1);
+
+    if (replay->longest_unnamed_ns > length / 4)
+        NOTE(replay,
+             "a span that began before the recording took %.0f%% of it, and is in no "
+             "count (record for several steps)",
+             100.0 * (double)replay->longest_unnamed_ns / (double)length);
+    if (replay->unnamed_executions)
+        NOTE(replay, "the module's name could not be read for %" PRIu64 " execution%s",
+             replay->unnamed_executions, plural(replay->unnamed_executions));
+    if (replay->unnamed_runs)
+        NOTE(replay,
+             "%" PRIu64
+             " op%s could not be named and went uncounted: a module was freed, or the job "
+             "exited, before jitscope could read it",
+             replay->unnamed_runs, plural(replay->unnamed_runs));
+    if (replay->unseen_executions)
+        NOTE(replay,
+             "device time is unavailable for %" PRIu64
+             " of the launches: jitscope sees executions on XLA's CPU and CUDA back ends only",
+             replay->unseen_executions);
+}
+
+static void explain_results(struct replay *replay)
+{
+    const struct timeline *timeline = replay->timeline;
+    double unattributed = quality_unattributed_share(&timeline->quality);
+    double scopeless = quality_scopeless_share(&timeline->quality);
+
+    if (unattributed > MOST_UNEXPLAINED)
+        NOTE(replay,
+             "%.0f%% of the samples of XLA's work could not be given an op, so ops, scopes and "
+             "lines "
+             "are too low (`jitscope doctor -p PID` checks this build of jaxlib)",
+             100 * unattributed);
+    if (scopeless > MOST_UNEXPLAINED)
+        NOTE(replay, "%.0f%% of the ops' time has no scope, and is under " NO_SCOPE,
+             100 * scopeless);
+    if (replay->user_code && !catalog_has_chosen_code(timeline->catalog))
+        NOTE(replay, "--user-code matches no file in this capture (--by source shows their paths)");
+
+    for (size_t i = 0; i < timeline->processes->len; i++) {
+        const struct process *process = timeline->processes->pdata[i];
+        g_autofree char *length = text_from_duration(process->halted_ns);
+
+        if (process->halted_ns > (timeline->end - timeline->begin) / 100)
+            NOTE(replay,
+                 "process %u was stopped, or its cgroup frozen, for %s: its steps count that as "
+                 "blocked, and its executions leave it out",
+                 process->pid, length);
+    }
+}
+
+static double share_of_samples(uint64_t part, uint64_t all)
+{
+    return all >= QUALITY_LEAST_SAMPLES ? (double)part / (double)all : 0;
+}
+
+double quality_unattributed_share(const struct quality *quality)
+{
+    return share_of_samples(quality->unattributed_samples,
+                            quality->unattributed_samples + quality->op_samples);
+}
+
+double quality_scopeless_share(const struct quality *quality)
+{
+    return share_of_samples(quality->scopeless_samples, quality->op_samples);
+}
+
+static void note_share(struct replay *replay, uint64_t ns, const char *text)
+{
+    double percent = 100 * (double)ns / (double)MAX(replay->timeline->quality.gpu_ns, 1);
+
+    if (ns)
+        NOTE(replay, "%s%.1f%% of the GPU's time %s", percent < 0.1 ? "under " : "",
+             MAX(percent, 0.1), text);
+}
+
+static void explain_gpu_ops(struct replay *replay)
+{
+    note_share(replay, replay->gpu_ns_without_op,
+               "has a module but no op. In a CUDA graph that was built before the recording, and "
+               "not built again, a library's kernel, or one that identical ops share, does not "
+               "tell its op (record from the job's start)");
+    note_share(replay, replay->gpu_ns_without_line, "has an op but no scope or no line");
+    note_share(replay, replay->gpu_ns_without_module,
+               "is in kernels that were not seen to be launched by XLA");
+    if (replay->wrong_correlations)
+        NOTE(replay,
+             "CUPTI did not tie %" PRIu64
+             " kernels of CUDA graphs to their launches, as happens in "
+             "a second recording on CUDA 13.0. Their ops come from the graphs' nodes, and the "
+             "traces draw no arrows to them",
+             replay->wrong_correlations);
+}
+
+static void explain_gpu(struct replay *replay)
+{
+    const struct timeline *timeline = replay->timeline;
+
+    if (timeline->quality.lost_gpu_records)
+        NOTE(replay,
+             "%" PRIu64 " GPU records were dropped, or had times that cannot be, so GPU times are "
+             "too low and idle times too high",
+             timeline->quality.lost_gpu_records);
+    if (timeline->programs->refused)
+        NOTE(replay, "the HLO of %" PRIu64 " module%s is damaged or too big, and is left out",
+             timeline->programs->refused, plural(timeline->programs->refused));
+    if (replay->lacks_hlo && timeline->programs->all->len > 0)
+        NOTE(replay,
+             "some modules have no HLO or FLOPs: they were freed before they could be fetched");
+    if (replay->gpu_executions && !timeline->quality.gpu_records)
+        NOTE(replay, "device time is unavailable: an execution on a GPU shows only the time to "
+                     "queue its work. --gpu adds the kernels and copies, the GPU's time by op, "
+                     "scope and line, and the causes of its idle time");
+    if (replay->late_releases * 100 > replay->gpu_executions)
+        NOTE(replay,
+             "the end of %" PRIu64 " executions on a GPU was seen over 1 ms late, because XLA's "
+             "threads waited for a CPU. Single steps may be too long or too short by that much%s",
+             replay->late_releases, timeline->quality.gpu_records ? "" : " (--gpu avoids this)");
+    explain_gpu_ops(replay);
+}
+
+void quality_explain(struct replay *replay, uint64_t unread_bytes)
+{
+    const struct quality *quality = &replay->timeline->quality;
+
+    explain_ending(replay, unread_bytes);
+    explain_losses(replay);
+    explain_gaps(replay);
+    if (quality->inferred_samples * 200 > quality->samples)
+        NOTE(replay,
+             "%.0f%% of the samples were given their op by inference, so single ops and scopes are "
+             "less certain than their sample counts suggest (record for longer, or raise "
+             "--overhead)",
+             100.0 * (double)quality->inferred_samples / (double)quality->samples);
+    explain_names(replay);
+    explain_results(replay);
+    explain_gpu(replay);
+}

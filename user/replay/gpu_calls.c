@@ -1,0 +1,254 @@
+/* Ties a GPU's work to the driver call that queued it, and so to an op and a module. */
+#include <string.h>
+
+#include "model/program_ops.h"
+#include "model/scopes.h"
+#include "replay/state.h"
+
+/* Correlation ids count up, so the latest calls can be kept by their low bits. */
+#define FIRST_CALL_SLOTS 1024
+#define MAX_CALL_SLOTS (1U << 18)
+#define MAX_NODES 1000000
+#define UNKNOWN_OP "(unknown op)"
+
+struct call {
+    uint32_t correlation;
+    bool has_work;
+    uint64_t flow; /* 0 if the slot is empty */
+    uint64_t begin;
+    bool launches_graph;
+    struct launcher launcher;
+};
+
+struct gpu_calls {
+    GArray *calls;
+    GHashTable *nodes; /* a graph node's id to the struct launcher that made it */
+    bool has_wrong_correlations;
+    GHashTable *plain_ops; /* those that no fetched module describes */
+
+    /* The last answer, since one launch has many kernels. */
+    struct launcher asked;
+    struct program *program;
+};
+
+static struct gpu_calls *calls_of(struct process *process)
+{
+    struct gpu_calls **calls = &process->work->gpu_calls;
+
+    if (!*calls) {
+        *calls = g_new0(struct gpu_calls, 1);
+        (*calls)->calls =
+            g_array_set_size(g_array_new(false, true, sizeof(struct call)), FIRST_CALL_SLOTS);
+        (*calls)->nodes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+        (*calls)->plain_ops = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    }
+    return *calls;
+}
+
+void gpu_calls_free(struct gpu_calls *calls)
+{
+    if (!calls)
+        return;
+    g_array_unref(calls->calls);
+    g_hash_table_unref(calls->nodes);
+    g_hash_table_unref(calls->plain_ops);
+    g_free(calls);
+}
+
+static struct call *slot_of(const struct gpu_calls *calls, uint64_t correlation)
+{
+    return &g_array_index(calls->calls, struct call, correlation % calls->calls->len);
+}
+
+static void keep_call(struct gpu_calls *calls, const struct call *call)
+{
+    guint size = calls->calls->len;
+
+    if (slot_of(calls, call->correlation)->flow && size < MAX_CALL_SLOTS) {
+        g_array_set_size(calls->calls, 2 * size);
+        memcpy(&g_array_index(calls->calls, struct call, size), calls->calls->data,
+               size * sizeof(*call));
+    }
+    *slot_of(calls, call->correlation) = *call;
+}
+
+/* A late span goes among the thread's others if it fits, where xprof can find its step. */
+static void draw_late(struct replay *replay, struct thread *thread, struct span span, bool nests)
+{
+    bool fits = nests && span.begin >= thread->work->called_at &&
+                !history_has_edge(thread, span.begin, span.end);
+
+    span.thread = thread;
+    span.lane = fits ? 0 : 1 + take_lane(thread->work->lane_ends, span.begin, span.end);
+    EMIT(replay, span, &span);
+}
+
+/* XLA's own word for the call, where the helper has it, and otherwise what the probes saw. */
+static struct launcher find_launcher(const struct replay *replay, const struct thread *thread,
+                                     uint64_t origin, uint64_t time)
+{
+    const struct frame *frame = catalog_find_frame(replay->timeline->catalog, origin);
+    struct launcher probed = history_at(thread, time).launcher;
+
+    if (!frame || !*frame->file)
+        return probed;
+
+    const struct stack *callers = launches_callers(thread->process, frame->file);
+    return (struct launcher){frame->file, *frame->name ? frame->name : NULL, frame->line,
+                             probed.source ? probed.source
+                             : callers     ? callers->source
+                                           : NULL};
+}
+
+/* XLA has threads of its own for transfers, and for each of several devices. */
+static const struct thread *python_thread_behind(struct replay *replay, const struct thread *thread)
+{
+    const struct thread *latest = g_hash_table_lookup(
+        replay->threads, GUINT_TO_POINTER(thread->process->work->launching_tid));
+
+    return thread->work->driver || !latest || latest->process != thread->process ? thread : latest;
+}
+
+void gpu_take_call(struct replay *replay, const struct record *record)
+{
+    const struct frame *frame = catalog_find_frame(replay->timeline->catalog, record->call.frame);
+    struct span span = {.kind = SPAN_RANGE,
+                        .group = GROUP_NONE,
+                        .name = frame ? frame->label : "[unknown]",
+                        .begin = replay_begin_of(replay, record, record->call.duration),
+                        .end = record->time};
+
+    if ((uint32_t)record->call.pid == 0 || span.begin == span.end)
+        return;
+
+    struct thread *thread = tasks_thread(replay, record->call.pid, record->call.tid);
+    if (record->type == RECORD_NVTX_RANGE) {
+        draw_late(replay, thread, span, false);
+        return;
+    }
+
+    const struct thread *python = python_thread_behind(replay, thread);
+    const struct gpu_device *device = gpu_device(replay, thread->process->pid, record->call.device);
+    struct call call = {.correlation = (uint32_t)record->call.correlation,
+                        .flow = ++replay->last_flow,
+                        .begin = span.begin,
+                        .launches_graph = strstr(span.name, "Graph"),
+                        .launcher = find_launcher(replay, thread, record->call.origin, span.begin)};
+    const struct span_arg args[] = {{"correlation_id", ARG_UINT, .natural = call.flow},
+                                    {"device_id", ARG_UINT, .natural = device->number}};
+
+    if (!call.launcher.module) {
+        struct activity activity = history_at(python, span.begin).activity;
+
+        call.launcher.source = activity.is_estimate ? NULL : activity.source;
+    }
+    idle_take_call(replay, gpu_idle_finder(device), python, (struct stretch){span.begin, span.end},
+                   call.launcher.source);
+    keep_call(calls_of(thread->process), &call);
+    span.kind = SPAN_DRIVER;
+    span.flow_out = call.flow;
+    span.args = args;
+    span.arg_count = G_N_ELEMENTS(args);
+    draw_late(replay, thread, span, true);
+    thread->work->called_at = MAX(thread->work->called_at, span.end);
+}
+
+/* A copy of a node is announced as created, and then as cloned. */
+void gpu_take_node(struct replay *replay, const struct record *record)
+{
+    if ((uint32_t)record->node.pid == 0)
+        return;
+
+    struct thread *thread = tasks_thread(replay, record->node.pid, record->node.tid);
+    GHashTable *nodes = calls_of(thread->process)->nodes;
+    const struct launcher *original =
+        g_hash_table_lookup(nodes, GSIZE_TO_POINTER(record->node.original));
+    struct launcher maker = original ? *original
+                            : record->node.original
+                                ? (struct launcher){0}
+                                : find_launcher(replay, thread, record->node.origin, record->time);
+
+    if (g_hash_table_size(nodes) == MAX_NODES)
+        g_hash_table_remove_all(nodes);
+    if (maker.op && record->node.id)
+        g_hash_table_insert(nodes, GSIZE_TO_POINTER(record->node.id),
+                            g_memdup2(&maker, sizeof(maker)));
+    else
+        g_hash_table_remove(nodes, GSIZE_TO_POINTER(record->node.id));
+}
+
+static const struct op *plain_op(struct replay *replay, struct gpu_calls *calls,
+                                 const struct launcher *launcher, const char *name)
+{
+    struct catalog *catalog = replay->timeline->catalog;
+    g_autofree char *key = g_strdup_printf("%p %p %p", (const void *)launcher->module,
+                                           (const void *)name, (void *)calls->program);
+    struct op *op = g_hash_table_lookup(calls->plain_ops, key);
+
+    if (!op && !catalog_is_full(catalog)) {
+        op = catalog_new_op(catalog, launcher->module, name, "", "");
+        op->program = calls->program;
+        scopes_finish_op(catalog, op);
+        g_hash_table_insert(calls->plain_ops, g_steal_pointer(&key), op);
+    }
+    return op;
+}
+
+/* One call launches a whole graph, so there the node has to say which op, or else the kernel's
+ * name. */
+static void find_op(struct replay *replay, struct gpu_calls *calls, struct launcher launcher,
+                    const struct launcher *maker, struct gpu_work *work)
+{
+    struct catalog *catalog = replay->timeline->catalog;
+
+    if (maker && !launcher.module)
+        launcher = *maker;
+    work->source = launcher.source;
+    if (!launcher.module)
+        return;
+    if (launcher.module != calls->asked.module || launcher.program != calls->asked.program)
+        calls->program = programs_find(replay->timeline->programs, work->process->pid, true,
+                                       launcher.module, launcher.program);
+    calls->asked = launcher;
+
+    const char *name = maker ? maker->op : work->node ? NULL : launcher.op;
+    if (name && g_str_has_prefix(name, "command_buffer"))
+        name = NULL;
+    if (calls->program)
+        work->op = name ? program_op(calls->program, catalog, name)
+                        : program_op_of_kernel(calls->program, catalog, work->code->name);
+    work->op_is_known = work->op || (name && *name);
+    if (!work->op)
+        work->op = plain_op(replay, calls, &launcher, work->op_is_known ? name : UNKNOWN_OP);
+}
+
+/* On CUDA 13.0, a second session can give a graph's kernels the ids of other calls. */
+static bool fits(const struct call *call, const struct launcher *maker, const struct gpu_work *work)
+{
+    return call->launches_graph && call->begin < work->end &&
+           (!maker || !maker->module || !call->launcher.module ||
+            maker->module == call->launcher.module);
+}
+
+void gpu_find_origin(struct replay *replay, struct process *process, uint64_t correlation,
+                     struct gpu_work *work)
+{
+    struct gpu_calls *calls = calls_of(process);
+    struct call *call = slot_of(calls, correlation);
+    const struct launcher *maker =
+        work->node ? g_hash_table_lookup(calls->nodes, GSIZE_TO_POINTER(work->node)) : NULL;
+    bool found = call->flow && call->correlation == (uint32_t)correlation;
+
+    if (work->node && found && !fits(call, maker, work))
+        calls->has_wrong_correlations = true;
+    if (work->node && (calls->has_wrong_correlations || (!found && maker))) {
+        replay->wrong_correlations++;
+        found = false;
+    }
+    if (found) {
+        work->correlation = call->flow;
+        work->is_first = !call->has_work;
+        call->has_work = true;
+    }
+    find_op(replay, calls, found ? call->launcher : (struct launcher){0}, maker, work);
+}

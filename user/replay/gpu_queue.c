@@ -1,0 +1,179 @@
+/* The executions that a process has queued for its GPUs, and that are not done yet.
+ *
+ * An execution on a GPU returns once its work is queued. It keeps a reservation of a place in the
+ * device's queue, which XLA releases when the GPU has done that work. So the probes alone show when
+ * a launch is done, with no CUPTI. Where CUPTI's records tell that sooner, they count. */
+#include "base/clock.h"
+#include "replay/state.h"
+
+#define MAX_HELD 1024 /* XLA has 32 places for each device */
+
+/* A release follows its work by this much at most, so until then a busy host may not be waiting. */
+#define RELEASE_DELAY NS_PER_MS
+
+struct reservation {
+    uint64_t object;
+    const struct thread *thread; /* that made it, until its execution has ended */
+    uint64_t flow;
+    uint32_t function_id;
+    uint64_t begin;     /* of its execution, or 0 */
+    uint64_t queued_at; /* the end of that, or 0 */
+    uint64_t done_at;   /* as CUPTI says, or 0 */
+};
+
+#define HELD(queue, index) (&g_array_index(queue, struct reservation, index))
+
+static guint find_object(const GArray *queue, uint64_t object)
+{
+    guint index = 0;
+
+    while (index < queue->len && HELD(queue, index)->object != object)
+        index++;
+    return index;
+}
+
+static void reserve(GArray *queue, const struct thread *thread, const struct record *record)
+{
+    guint stale = find_object(queue, record->reservation.object);
+
+    if (stale < queue->len || queue->len == MAX_HELD)
+        g_array_remove_index(queue, stale < queue->len ? stale : 0);
+
+    guint index = find_object(queue, record->reservation.moved_from);
+    if (index == queue->len)
+        g_array_append_vals(queue, &(struct reservation){.thread = thread}, 1);
+    HELD(queue, index)->object = record->reservation.object;
+}
+
+static void finish(struct replay *replay, struct process *process, struct reservation *done,
+                   uint64_t time)
+{
+    struct reservation was = *done;
+
+    steps_advance_process(replay, process, time);
+    *done = (struct reservation){was.object};
+    steps_credit_function(process, was.function_id,
+                          elapsed(MAX(was.begin, process->work->released_at), time));
+    process->work->released_at = time;
+    steps_finish_launch(replay, process, was.flow, time);
+}
+
+static void release(struct replay *replay, const struct thread *thread, const struct record *record)
+{
+    GArray *queue = thread->process->work->gpu_queue;
+    guint index = find_object(queue, record->reservation.object);
+
+    if (index == queue->len) { /* it was made before the probes went on */
+        finish(replay, thread->process, &(struct reservation){0}, record->time);
+        return;
+    }
+    if (HELD(queue, index)->begin) {
+        replay->late_releases += thread->work->delay_ns > RELEASE_DELAY;
+        finish(replay, thread->process, HELD(queue, index), record->time);
+    }
+    g_array_remove_index(queue, index);
+}
+
+static struct reservation *find_next_done(const GArray *queue)
+{
+    struct reservation *next = NULL;
+
+    for (guint i = 0; queue && i < queue->len; i++)
+        if (HELD(queue, i)->queued_at && HELD(queue, i)->done_at &&
+            (!next || HELD(queue, i)->done_at < next->done_at))
+            next = HELD(queue, i);
+    return next;
+}
+
+void gpu_queue_advance(struct replay *replay, uint64_t time)
+{
+    if (time < replay->next_done_at)
+        return;
+    replay->next_done_at = UINT64_MAX;
+    for (size_t i = 0; i < replay->timeline->processes->len; i++) {
+        struct process *process = replay->timeline->processes->pdata[i];
+        struct reservation *next;
+
+        while ((next = find_next_done(process->work->gpu_queue)) && next->done_at <= time)
+            finish(replay, process, next, MAX(next->done_at, next->queued_at));
+        if (next)
+            replay->next_done_at = MIN(replay->next_done_at, next->done_at);
+    }
+}
+
+void gpu_queue_take(struct replay *replay, const struct record *record)
+{
+    if ((uint32_t)record->reservation.pid == 0)
+        return;
+
+    struct thread *thread = tasks_thread(replay, record->reservation.pid, record->reservation.tid);
+    struct process_work *work = thread->process->work;
+
+    if (work->windows[GROUP_GPU_LAUNCH].state != WINDOW_ON)
+        return;
+    if (!work->gpu_queue)
+        work->gpu_queue = g_array_new(false, false, sizeof(struct reservation));
+    if (record->reservation.moved_from)
+        reserve(work->gpu_queue, thread, record);
+    else
+        release(replay, thread, record);
+}
+
+static struct reservation *latest_of(const struct thread *thread)
+{
+    GArray *queue = thread->process->work->gpu_queue;
+
+    for (guint i = queue ? queue->len : 0; i-- > 0;)
+        if (HELD(queue, i)->thread == thread)
+            return HELD(queue, i);
+    return NULL;
+}
+
+void gpu_queue_begin_execution(struct open_span *execution)
+{
+    struct reservation *own = latest_of(execution->thread);
+
+    if (!own || own->begin)
+        return;
+    own->flow = execution->flow_in;
+    own->function_id = execution->function_id;
+    own->begin = execution->begin;
+    execution->has_reservation = true;
+}
+
+void gpu_queue_end_execution(struct replay *replay, const struct open_span *execution,
+                             uint64_t time)
+{
+    struct reservation *own = execution->has_reservation ? latest_of(execution->thread) : NULL;
+
+    if (own) {
+        own->queued_at = time;
+        own->thread = NULL;
+        own->done_at =
+            gpu_endings_find(replay->gpu_endings, execution->thread->tid, execution->begin);
+        if (own->done_at)
+            replay->next_done_at = MIN(replay->next_done_at, own->done_at);
+    }
+}
+
+void gpu_queue_forget(struct process *process)
+{
+    if (process->work->gpu_queue)
+        g_array_set_size(process->work->gpu_queue, 0);
+}
+
+uint64_t gpu_queue_working_ns(const struct process *process, struct stretch stretch,
+                              bool host_is_asleep)
+{
+    const GArray *queue = process->work->gpu_queue;
+
+    for (guint i = 0; queue && i < queue->len; i++) {
+        const struct reservation *oldest = HELD(queue, i);
+
+        if (oldest->begin && host_is_asleep)
+            return elapsed(stretch.begin, stretch.end);
+        if (oldest->queued_at)
+            return elapsed(MAX(stretch.begin, oldest->queued_at + RELEASE_DELAY), stretch.end);
+    }
+    return 0;
+}

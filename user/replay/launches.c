@@ -1,0 +1,288 @@
+/* A launch and its executions, one for each device, carry the same run id. Only an execution knows
+ * its module's name, so a launch is counted when that begins. */
+#include <string.h>
+
+#include "replay/state.h"
+
+/* XLA's CPU client queues at most 32 launches for a device. */
+#define MAX_WAITING 1024
+#define MAX_STARTED 64
+#define MAX_FUNCTIONS 65536
+#define LONG_EXECUTION_NS 250000000
+
+struct pending {
+    uint64_t run_id;
+    uint64_t flow;
+    uint64_t first_device;
+    uint64_t time;
+    const struct stack *callers;
+    uint32_t function_id;
+    bool is_counted;
+    char function[];
+};
+
+static char *guess_module(const struct process_work *work, const struct pending *pending,
+                          bool *guessed)
+{
+    const char *known = g_hash_table_lookup(work->modules, pending->function);
+
+    *guessed = !known;
+    if (known)
+        return g_strdup(known);
+    return *pending->function ? g_strconcat("jit_", pending->function, NULL)
+                              : g_strdup("(unknown module)");
+}
+
+static void count_by_function(struct replay *replay, const struct process *process,
+                              struct pending *pending)
+{
+    struct launch launch = {.process = process, .time = pending->time};
+    g_autofree char *module = guess_module(process->work, pending, &launch.guessed);
+
+    launch.module = module;
+    if (!pending->is_counted)
+        EMIT(replay, launch, &launch);
+    pending->is_counted = true;
+}
+
+static void count_unexecuted(struct replay *replay, const struct process *process,
+                             struct pending *pending)
+{
+    count_by_function(replay, process, pending);
+    g_free(pending);
+}
+
+/* They belong to the window that is closing, and another's weight could be any number. */
+void launches_pause(struct replay *replay, const struct process *process)
+{
+    for (GList *link = process->work->waiting.head; link; link = link->next)
+        count_by_function(replay, process, link->data);
+}
+
+static void give_up_oldest(struct replay *replay, const struct process *process)
+{
+    struct process_work *work = process->work;
+
+    count_unexecuted(replay, process, g_queue_pop_head(&work->waiting));
+    replay->unseen_executions += !work->had_executions; /* or else it was merely still queued */
+}
+
+void launches_begin(struct replay *replay, struct open_span *launch, struct open_span *dispatch)
+{
+    struct process_work *work = launch->thread->process->work;
+    const char *function = dispatch ? dispatch->name : "";
+    size_t size = strlen(function) + 1;
+    struct pending *pending = g_malloc0(sizeof(*pending) + size);
+
+    work->launching_tid = launch->thread->tid;
+    pending->run_id = launch->key;
+    pending->time = replay->timeline->end;
+    pending->callers = dispatch ? dispatch->callers : NULL;
+    pending->function_id = dispatch ? dispatch->function_id : 0;
+    pending->flow = launch->launch_id = ++replay->last_flow;
+    memcpy(pending->function, function, size);
+    /* A span can start only one arrow. */
+    (dispatch && !dispatch->flow_out ? dispatch : launch)->flow_out = pending->flow;
+
+    if (work->waiting.length == MAX_WAITING)
+        give_up_oldest(replay, launch->thread->process);
+    g_queue_push_tail(&work->waiting, pending);
+}
+
+void launches_rekey(struct open_span *launch, uint64_t key)
+{
+    for (GList *link = launch->thread->process->work->waiting.tail; link; link = link->prev) {
+        struct pending *pending = link->data;
+
+        if (pending->flow == launch->launch_id) {
+            pending->run_id = launch->key = key;
+            return;
+        }
+    }
+}
+
+static struct pending *take_waiting(struct process_work *work, uint64_t run_id)
+{
+    for (GList *link = work->waiting.head; link; link = link->next) {
+        struct pending *pending = link->data;
+
+        if (pending->run_id == run_id) {
+            g_queue_delete_link(&work->waiting, link);
+            return pending;
+        }
+    }
+    return NULL;
+}
+
+static const struct pending *find_started(const struct process_work *work,
+                                          const struct open_span *execution)
+{
+    for (GList *link = work->started.tail; link; link = link->prev) {
+        const struct pending *pending = link->data;
+
+        if (pending->run_id == execution->key && pending->first_device != execution->device)
+            return pending;
+    }
+    return NULL;
+}
+
+static void remember_module(struct process_work *work, const char *function, const char *module)
+{
+    const char *known = g_hash_table_lookup(work->modules, function);
+
+    if (!*function || (known && strcmp(known, module) == 0))
+        return;
+    if (g_hash_table_size(work->modules) == MAX_FUNCTIONS)
+        g_hash_table_remove_all(work->modules);
+    g_hash_table_insert(work->modules, g_strdup(function), g_strdup(module));
+}
+
+static void remember_callers(struct process_work *work, const char *module,
+                             const struct stack *callers)
+{
+    if (g_hash_table_lookup(work->callers, module) == callers)
+        return;
+    if (g_hash_table_size(work->callers) == MAX_FUNCTIONS)
+        g_hash_table_remove_all(work->callers);
+    g_hash_table_insert(work->callers, g_strdup(module), (void *)callers);
+}
+
+const struct stack *launches_callers(const struct process *process, const char *module)
+{
+    return g_hash_table_lookup(process->work->callers, module);
+}
+
+/* In a loop that runs ahead, a window can have executions and none of their launches. */
+static bool repeats_on_another_device(struct process_work *work, const struct open_span *execution)
+{
+    struct recent_execution *recent = &work->recent[execution->key % RECENT_EXECUTIONS];
+    bool repeats = recent->run_id == execution->key + 1 && recent->device != execution->device;
+
+    *recent = (struct recent_execution){execution->key + 1, execution->device};
+    return repeats;
+}
+
+void launches_execute(struct replay *replay, struct open_span *execution)
+{
+    struct process_work *work = execution->thread->process->work;
+    struct pending *first = take_waiting(work, execution->key);
+    const struct pending *pending = first ? first : find_started(work, execution);
+
+    if (!*execution->name) {
+        g_free(execution->name);
+        execution->name = g_strdup("(unknown module)");
+        replay->unnamed_executions++;
+    }
+    execution->is_repeat = repeats_on_another_device(work, execution);
+    work->had_executions = true;
+    work->had_cpu_executions |= execution->group == GROUP_LAUNCH;
+    execution->flow_in = pending ? pending->flow : 0;
+    execution->callers = pending ? pending->callers : NULL;
+    if (!first)
+        return;
+
+    struct launch launch = {
+        .process = execution->thread->process, .module = execution->name, .time = first->time};
+    if (!first->is_counted)
+        EMIT(replay, launch, &launch);
+    remember_module(work, first->function, execution->name);
+    remember_callers(work, execution->name, first->callers);
+    execution->function_id = first->function_id;
+    first->first_device = execution->device;
+    if (work->started.length == MAX_STARTED)
+        g_free(g_queue_pop_head(&work->started));
+    g_queue_push_tail(&work->started, first);
+}
+
+/* One that is soon over is of no interest. */
+void launches_notice_running(struct replay *replay, const struct process *process,
+                             const char *module)
+{
+    struct process_work *work = process->work;
+    uint64_t now = replay->timeline->end;
+
+    if (work->had_executions || work->has_early_notice || !work->windows[GROUP_LAUNCH].opened_at)
+        return;
+    work->early_op_at = work->early_op_at ? work->early_op_at : now;
+    work->has_early_notice = now > work->early_op_at + LONG_EXECUTION_NS;
+    if (work->has_early_notice)
+        replay_notice(replay, now,
+                      "an execution of %s was begun before the recording: its ops are sampled, but "
+                      "it is in no count or step",
+                      module);
+}
+
+/* A launch whose input failed never starts. */
+void launches_fail(struct replay *replay, struct process *process, const struct record *record)
+{
+    struct pending *pending = take_waiting(process->work, record->span.key);
+    struct mark mark = {.process = process,
+                        .track = "Process",
+                        .text = "a launch failed before it ran",
+                        .begin = record->time,
+                        .end = record->time};
+
+    if (!pending)
+        return;
+    steps_finish_launch(replay, process, pending->flow, record->time);
+    count_unexecuted(replay, process, pending);
+    EMIT(replay, mark, &mark);
+}
+
+/* What comes before the first reading was counted from some time before the capture began. */
+void launches_take_counted(struct replay *replay, const struct record *record)
+{
+    struct process *process = tasks_process(replay, record->launches.pid);
+    struct counted_launches counted = {.process = process,
+                                       .modules = record->strings,
+                                       .module_count = record->string_count,
+                                       .count = MIN(record->launches.count, UINT32_MAX),
+                                       .program = record->launches.program,
+                                       .is_partial = record->launches.is_partial,
+                                       .had_gap =
+                                           windows_gap_ns(process, GROUP_LAUNCH, record->time) >
+                                           process->work->gap_at_reading};
+
+    if (process->readings == 0)
+        return;
+    if (counted.module_count > 0) {
+        EMIT(replay, counted, &counted);
+    } else if (counted.had_gap) {
+        process->work->nameless_launches += counted.count;
+    }
+}
+
+void launches_take_reading(struct replay *replay, const struct record *record)
+{
+    struct process *process = tasks_process(replay, record->reading.pid);
+    struct process_work *work = process->work;
+
+    work->gap_at_reading = windows_gap_ns(process, GROUP_LAUNCH, record->time);
+    if (process->readings++ == 0)
+        work->gap_at_first_reading = work->gap_at_reading;
+    else
+        process->counted_ns += elapsed(work->read_at, record->time);
+    work->read_at = record->time;
+    process->is_fully_counted = record->reading.is_last;
+}
+
+void launches_flush(struct replay *replay, struct process *process)
+{
+    struct process_work *work = process->work;
+    uint64_t gap_ns = windows_gap_ns(process, GROUP_LAUNCH, replay->timeline->end);
+
+    while (work->waiting.length > 0)
+        give_up_oldest(replay, process);
+    g_queue_clear_full(&work->started, g_free);
+
+    process->uncounted_gap_ns =
+        work->gap_at_first_reading +
+        (process->is_fully_counted ? 0 : elapsed(work->gap_at_reading, gap_ns));
+    if (work->nameless_launches)
+        replay_notice(replay, replay->timeline->end,
+                      "%" G_GUINT64_FORMAT
+                      " of process %u's launches were of executables that it freed "
+                      "before their names could be read, and may be in no count",
+                      work->nameless_launches, process->pid);
+    work->nameless_launches = 0;
+}

@@ -1,0 +1,317 @@
+#include <string.h>
+#include <sys/wait.h>
+
+#include "replay/state.h"
+
+#include "capture/output.h"
+#include "target/container.h"
+
+#define ID_KEY(id) GUINT_TO_POINTER((uint32_t)(id))
+
+static struct process *add_process(struct replay *replay, uint64_t pid)
+{
+    struct process *process = g_new0(struct process, 1);
+
+    process->pid = (uint32_t)pid;
+    process->identity = (struct identity){0, "", "", "", ""};
+    process->index = replay->timeline->processes->len;
+    process->work = g_new0(struct process_work, 1);
+    process->work->threads = g_ptr_array_new();
+    process->work->annotations = g_hash_table_new(NULL, NULL);
+    process->work->modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    process->work->callers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_ptr_array_add(replay->timeline->processes, process);
+    g_hash_table_insert(replay->processes, ID_KEY(pid), process);
+    return process;
+}
+
+void tasks_free_process(void *data)
+{
+    struct process *process = data;
+
+    g_ptr_array_unref(process->work->threads);
+    g_hash_table_unref(process->work->annotations);
+    g_hash_table_unref(process->work->modules);
+    g_hash_table_unref(process->work->callers);
+    op_tracks_free(process->work->op_tracks);
+    g_clear_pointer(&process->work->gpu_queue, g_array_unref);
+    gpu_calls_free(process->work->gpu_calls);
+    steps_free(process->work->stepping);
+    record_free(process->work->identity);
+    g_free(process->death);
+    g_free(process->work);
+    g_strfreev(process->command);
+    g_free(process);
+}
+
+static struct thread *add_thread(struct replay *replay, uint64_t tid, uint64_t begin)
+{
+    struct thread *thread = g_new0(struct thread, 1);
+
+    thread->tid = (uint32_t)tid;
+    thread->index = replay->timeline->threads->len;
+    thread->name = g_strdup("");
+    thread->begin = begin;
+    thread->work = g_new0(struct thread_work, 1);
+    thread->work->open = g_ptr_array_new();
+    thread->work->lane_ends = g_array_new(false, true, sizeof(uint64_t));
+    g_ptr_array_add(replay->timeline->threads, thread);
+    g_hash_table_insert(replay->threads, ID_KEY(tid), thread);
+    return thread;
+}
+
+void tasks_free_thread(void *data)
+{
+    struct thread *thread = data;
+
+    g_ptr_array_unref(thread->work->open);
+    g_array_unref(thread->work->lane_ends);
+    g_clear_pointer(&thread->work->history, g_array_unref);
+    g_free(thread->work);
+    g_free(thread->name);
+    g_free(thread);
+}
+
+struct process *tasks_process(struct replay *replay, uint64_t pid)
+{
+    struct process *process = g_hash_table_lookup(replay->processes, ID_KEY(pid));
+
+    return process ? process : add_process(replay, pid);
+}
+
+/* A `pid` of 0 is for scheduler events, which do not say. */
+struct thread *tasks_thread(struct replay *replay, uint64_t pid, uint64_t tid)
+{
+    struct thread *thread = g_hash_table_lookup(replay->threads, ID_KEY(tid));
+
+    if (!thread)
+        thread = add_thread(replay, tid, replay->timeline->begin);
+    if (!thread->process && pid) {
+        thread->process = tasks_process(replay, pid);
+        g_ptr_array_add(thread->process->work->threads, thread);
+    }
+    return thread;
+}
+
+static void end_thread(struct replay *replay, struct thread *thread, uint64_t time)
+{
+    spans_cut_thread(replay, thread, ALL_GROUPS, time);
+    waits_set_halted(replay, thread, false, time);
+    if (!thread->end)
+        thread->end = time;
+    if (thread->process)
+        g_ptr_array_remove_fast(thread->process->work->threads, thread);
+}
+
+static void end_program(struct replay *replay, struct process *process, uint64_t time)
+{
+    spans_cut_process(replay, process, ALL_GROUPS, time);
+    launches_flush(replay, process);
+    op_tracks_close(replay, process, process->work->op_tracks, NULL);
+    windows_close(replay, process, time);
+}
+
+char *identity_describe(const struct identity *identity)
+{
+    return container_describe(identity->container, identity->name, identity->pod,
+                              identity->namespace);
+}
+
+static void set_identity(struct process *process, const struct record *record)
+{
+    struct record *copy = record_copy(record);
+
+    record_free(process->work->identity);
+    process->work->identity = copy;
+    process->identity =
+        (struct identity){(uint32_t)copy->identity.owner, record_string(copy, 0),
+                          record_string(copy, 1), record_string(copy, 2), record_string(copy, 3)};
+}
+
+static void take_identity(struct replay *replay, const struct record *record)
+{
+    struct process *process = tasks_process(replay, record->identity.pid);
+    const struct identity *identity = &process->identity;
+
+    set_identity(process, record);
+    EMIT(replay, process, process);
+    if (!*identity->container)
+        return;
+
+    g_autofree char *text = identity_describe(identity);
+    const struct span_arg args[] = {{"host", ARG_TEXT, .text = replay->timeline->host},
+                                    {"container_id", ARG_TEXT, .text = identity->container},
+                                    {"container", ARG_TEXT, .text = identity_container(identity)},
+                                    {"pod", ARG_TEXT, .text = identity->pod},
+                                    {"namespace", ARG_TEXT, .text = identity->namespace},
+                                    {"inner_pid", ARG_UINT, .natural = record->identity.inner_pid}};
+    struct mark mark = {.process = process,
+                        .track = "Container",
+                        .text = text,
+                        .begin = record->time,
+                        .end = record->time,
+                        .args = args,
+                        .arg_count = G_N_ELEMENTS(args)};
+    EMIT(replay, mark, &mark);
+}
+
+static void take_process(struct replay *replay, const struct record *record)
+{
+    struct process *parent = g_hash_table_lookup(replay->processes, ID_KEY(record->process.parent));
+    struct process *process = record->process.is_new ? add_process(replay, record->process.pid)
+                                                     : tasks_process(replay, record->process.pid);
+
+    if (!process->parent && parent != process)
+        process->parent = parent;
+    if (record->process.is_new && parent && parent->work->identity)
+        set_identity(process, parent->work->identity);
+    if (record->process.is_new)
+        windows_inherit(process, record->time);
+    if (record->string_count == 0)
+        return;
+    g_strfreev(process->command);
+    process->command = g_new0(char *, record->string_count + 1);
+    for (size_t i = 0; i < record->string_count; i++)
+        process->command[i] = g_strdup(record->strings[i]);
+}
+
+static void take_thread(struct replay *replay, const struct record *record)
+{
+    struct thread *old = g_hash_table_lookup(replay->threads, ID_KEY(record->thread.tid));
+
+    /* A thread that calls exec takes over the id of its process's first thread. */
+    if (record->thread.is_new || (old && old->end && old->process && !old->process->exited &&
+                                  record->thread.tid == record->thread.pid)) {
+        if (old)
+            end_thread(replay, old, record->time);
+        add_thread(replay, record->thread.tid, record->time);
+    }
+
+    struct thread *thread = tasks_thread(replay, record->thread.pid, record->thread.tid);
+    g_free(thread->name);
+    thread->name = g_strdup(record_string(record, 0));
+}
+
+static char *describe_exit(const struct record *record)
+{
+    int status = (int)record->exit.status;
+
+    if (record->exit.unseen)
+        return g_strdup("left the recording");
+    if (!WIFSIGNALED(status))
+        return g_strdup_printf("exited with status %d", WEXITSTATUS(status));
+
+    const char *name = sigabbrev_np(WTERMSIG(status));
+    const char *cause = record->exit.out_of_memory ? " (out of memory)" : "";
+    return name ? g_strdup_printf("killed by SIG%s%s", name, cause)
+                : g_strdup_printf("killed by signal %d%s", WTERMSIG(status), cause);
+}
+
+static void take_process_exit(struct replay *replay, const struct record *record)
+{
+    if (record->exit.unseen && !g_hash_table_contains(replay->processes, ID_KEY(record->exit.pid)))
+        return;
+
+    struct process *process = tasks_process(replay, record->exit.pid);
+    GPtrArray *threads = process->work->threads;
+
+    if (process->exited) /* two threads can each find that they are the last */
+        return;
+    process->exited = true;
+    process->exited_at = record->time;
+    process->out_of_memory = record->exit.out_of_memory;
+    end_program(replay, process, record->time);
+    while (threads->len > 0)
+        end_thread(replay, threads->pdata[0], record->time);
+
+    g_autofree char *text = describe_exit(record);
+    struct mark mark = {.process = process,
+                        .track = "Process",
+                        .text = text,
+                        .begin = record->time,
+                        .end = record->time};
+    EMIT(replay, mark, &mark);
+    if (WIFSIGNALED((int)record->exit.status))
+        process->death = g_steal_pointer(&text);
+    if (process->death && (process->has_probes || !process->parent))
+        replay_notice(replay, record->time, "process %u was %s%s", process->pid, process->death,
+                      process->work->gpu_calls ? ", so its last GPU work is missing" : "");
+    EMIT(replay, process, process);
+}
+
+void tasks_take(struct replay *replay, const struct record *record)
+{
+    switch (record->type) {
+    case RECORD_PROCESS:
+        take_process(replay, record);
+        break;
+    case RECORD_THREAD:
+        take_thread(replay, record);
+        break;
+    case RECORD_IDENTITY:
+        take_identity(replay, record);
+        break;
+    case RECORD_EXEC:
+        windows_disinherit(tasks_process(replay, record->process.pid));
+        end_program(replay, tasks_process(replay, record->process.pid), record->time);
+        break;
+    case RECORD_THREAD_EXIT:
+        end_thread(replay, tasks_thread(replay, record->thread.pid, record->thread.tid),
+                   record->time);
+        break;
+    default:
+        take_process_exit(replay, record);
+    }
+}
+
+void tasks_finish(struct replay *replay)
+{
+    const struct timeline *timeline = replay->timeline;
+
+    for (size_t i = 0; i < timeline->threads->len; i++)
+        end_thread(replay, timeline->threads->pdata[i], timeline->end);
+    for (size_t i = 0; i < timeline->processes->len; i++)
+        end_program(replay, timeline->processes->pdata[i], timeline->end);
+}
+
+static bool is_over(const struct process *process, uint64_t time)
+{
+    return process && process->exited && process->exited_at < time;
+}
+
+static void prune_threads(struct replay *replay, uint64_t time)
+{
+    GPtrArray *threads = replay->timeline->threads;
+
+    for (guint i = threads->len; i-- > 0;) {
+        const struct thread *thread = threads->pdata[i];
+
+        if (!(thread->end && thread->end < time) && !is_over(thread->process, time))
+            continue;
+        if (g_hash_table_lookup(replay->threads, ID_KEY(thread->tid)) == thread)
+            g_hash_table_remove(replay->threads, ID_KEY(thread->tid));
+        end_thread(replay, threads->pdata[i], time);
+        ((struct thread *)threads->pdata[threads->len - 1])->index = i;
+        g_ptr_array_remove_index_fast(threads, i);
+    }
+}
+
+void timeline_prune(struct replay *replay, uint64_t time)
+{
+    GPtrArray *processes = replay->timeline->processes;
+
+    prune_threads(replay, time);
+    for (size_t i = 0; i < processes->len; i++)
+        if (is_over(((struct process *)processes->pdata[i])->parent, time))
+            ((struct process *)processes->pdata[i])->parent = NULL;
+    for (guint i = processes->len; i-- > 0;) {
+        const struct process *process = processes->pdata[i];
+
+        if (!is_over(process, time))
+            continue;
+        if (g_hash_table_lookup(replay->processes, ID_KEY(process->pid)) == process)
+            g_hash_table_remove(replay->processes, ID_KEY(process->pid));
+        ((struct process *)processes->pdata[processes->len - 1])->index = i;
+        g_ptr_array_remove_index_fast(processes, i);
+    }
+}

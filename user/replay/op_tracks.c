@@ -1,0 +1,380 @@
+/* Draws a process's ops, and above them their modules, scopes and source lines.
+ *
+ * Ops that run at the same time go on different lanes, and each lane has its own tracks. Where ops
+ * are not probed, a sample stands for the time since the one before it. */
+#include <string.h>
+
+#include "model/scopes.h"
+#include "replay/state.h"
+
+#define MAX_LANES 256
+#define MAX_OPEN_MODULES 64
+
+/* Neighbours in one scope share a slice unless there is this long between them. */
+#define MAX_PAUSE_NS 1000000
+
+enum rank {
+    MODULES = 1,
+    CONTROL_FLOW,
+    SCOPES,
+    OPS,
+    SOURCES,
+    TRACKS_PER_LANE
+};
+
+struct run_of_samples {
+    const void *what; /* NULL if none is open */
+    uint64_t begin;
+    uint64_t end;
+    bool estimated;
+};
+
+struct lane {
+    uint64_t end;
+    const struct op *last;
+    struct run_of_samples op;
+    struct run_of_samples source;
+    struct run_of_samples scopes[MAX_SCOPE_DEPTH]; /* by depth, below the module */
+};
+
+struct op_tracks {
+    const struct gpu_device *device;
+    GPtrArray *lanes;
+    GArray *modules; /* open stretches of root scopes */
+    GArray *module_lane_ends;
+    GArray *control_lane_ends;
+};
+
+struct canvas {
+    struct replay *replay;
+    const struct process *process;
+    struct op_tracks *tracks;
+};
+
+struct op_tracks *op_tracks_new(const struct gpu_device *device)
+{
+    struct op_tracks *tracks = g_new(struct op_tracks, 1);
+
+    *tracks = (struct op_tracks){device, g_ptr_array_new_with_free_func(g_free),
+                                 g_array_new(false, false, sizeof(struct run_of_samples)),
+                                 g_array_new(false, true, sizeof(uint64_t)),
+                                 g_array_new(false, true, sizeof(uint64_t))};
+    return tracks;
+}
+
+static struct canvas open_canvas(struct replay *replay, struct process *process)
+{
+    if (!process->work->op_tracks)
+        process->work->op_tracks = op_tracks_new(NULL);
+    return (struct canvas){replay, process, process->work->op_tracks};
+}
+
+/* `mark` has its track, category and text, and `args` room for one more. */
+static void draw(const struct canvas *canvas, struct mark mark, uint32_t lane,
+                 const struct run_of_samples *stretch, struct span_arg *args)
+{
+    char track[64];
+    char on_gpu[64];
+
+    if (lane > 0) {
+        g_snprintf(track, sizeof(track), "%s %u", mark.track, lane + 1);
+        mark.track = track;
+    }
+    if (canvas->tracks->device) {
+        g_snprintf(on_gpu, sizeof(on_gpu), "GPU %u %s", canvas->tracks->device->number, mark.track);
+        mark.track = on_gpu;
+        mark.on_gpu = true;
+    }
+    if (stretch->estimated || mark.on_gpu)
+        mark.subject = NULL;
+    if (stretch->estimated)
+        args[mark.arg_count++] = (struct span_arg){"estimated", ARG_INT, .integer = 1};
+    mark.rank += lane * TRACKS_PER_LANE;
+    mark.process = canvas->process;
+    mark.begin = stretch->begin;
+    mark.end = stretch->end;
+    mark.args = args;
+    if (mark.begin < mark.end)
+        EMIT(canvas->replay, mark, &mark);
+}
+
+size_t op_describe(const struct op *op, bool is_known, struct span_arg *args)
+{
+    const struct source *source = op->sources->len ? op->sources->pdata[0] : NULL;
+    const char *labels[][2] = {{"hlo_module", op->module},
+                               {"hlo_op", op->name},
+                               {"tf_op", op->tf_op},
+                               {"source", source ? source->name : NULL},
+                               {"shared_scopes", op->scope_list},
+                               {"shared_sources", op->source_list}};
+    size_t count = 0;
+
+    for (size_t i = 0; i < (is_known ? G_N_ELEMENTS(labels) : 1); i++)
+        if (labels[i][1])
+            args[count++] = (struct span_arg){labels[i][0], ARG_LABEL, .text = labels[i][1]};
+    if (op->program)
+        args[count++] = (struct span_arg){"program_id", ARG_UINT, .natural = op->program->id};
+    return count;
+}
+
+static void draw_op(const struct canvas *canvas, uint32_t lane,
+                    const struct run_of_samples *stretch, bool truncated)
+{
+    const struct op *op = stretch->what;
+    struct span_arg args[MAX_OP_ARGS + 2];
+    struct mark mark = {.track = op->is_control_flow ? "XLA Control Flow" : "XLA Ops",
+                        .rank = op->is_control_flow ? CONTROL_FLOW : OPS,
+                        .category = "op",
+                        .text = op->name,
+                        .arg_count = op_describe(op, true, args),
+                        .subject = truncated ? NULL : op};
+
+    if (truncated)
+        args[mark.arg_count++] = (struct span_arg){"truncated", ARG_INT, .integer = 1};
+    draw(canvas, mark, lane, stretch, args);
+}
+
+static struct lane *lane_at(const struct canvas *canvas, uint32_t index)
+{
+    return canvas->tracks->lanes->pdata[index];
+}
+
+static void close_op(const struct canvas *canvas, uint32_t index)
+{
+    struct run_of_samples *stretch = &lane_at(canvas, index)->op;
+
+    if (stretch->what)
+        draw_op(canvas, index, stretch, false);
+    stretch->what = NULL;
+}
+
+static void close_source(const struct canvas *canvas, uint32_t index)
+{
+    struct run_of_samples *stretch = &lane_at(canvas, index)->source;
+    const struct source *source = g_steal_pointer(&stretch->what);
+
+    if (source)
+        draw(canvas,
+             (struct mark){.track = "Source code",
+                           .rank = SOURCES,
+                           .category = "source",
+                           .text = source->name,
+                           .arg_count = 1,
+                           .subject = source},
+             index, stretch, (struct span_arg[2]){{"file", ARG_LABEL, .text = source->file}});
+}
+
+/* Viewers nest by time alone, so each level lies a nanosecond inside the one above. */
+static void close_scopes(const struct canvas *canvas, uint32_t index, size_t from)
+{
+    struct run_of_samples *scopes = lane_at(canvas, index)->scopes;
+
+    for (size_t depth = from; depth < MAX_SCOPE_DEPTH && scopes[depth].what; depth++) {
+        const struct stack *scope = g_steal_pointer(&scopes[depth].what);
+
+        scopes[depth].begin += depth;
+        scopes[depth].end -= MIN(depth, scopes[depth].end);
+        draw(canvas,
+             (struct mark){.track = "Framework Name Scope",
+                           .rank = SCOPES,
+                           .category = "scope",
+                           .text = scope->frame->name,
+                           .subject = scope},
+             index, &scopes[depth], (struct span_arg[1]){0});
+    }
+}
+
+static void close_lane(const struct canvas *canvas, uint32_t index)
+{
+    close_op(canvas, index);
+    close_source(canvas, index);
+    close_scopes(canvas, index, 0);
+}
+
+static void close_module(const struct canvas *canvas, guint position)
+{
+    struct run_of_samples stretch =
+        g_array_index(canvas->tracks->modules, struct run_of_samples, position);
+    const struct stack *root = stretch.what;
+
+    g_array_remove_index(canvas->tracks->modules, position);
+    draw(canvas,
+         (struct mark){.track = "XLA Modules",
+                       .rank = MODULES,
+                       .category = "module",
+                       .text = root->frame->name,
+                       .arg_count = 1},
+         take_lane(canvas->tracks->module_lane_ends, stretch.begin + 1, stretch.end), &stretch,
+         (struct span_arg[2]){{"hlo_module", ARG_LABEL, .text = root->frame->file}});
+}
+
+/* Lengthens `stretch` if `next` goes on with it. */
+static bool extend(struct run_of_samples *stretch, const struct run_of_samples *next)
+{
+    uint64_t pause = next->estimated ? (next->end - next->begin) / 2 : MAX_PAUSE_NS;
+
+    if (stretch->what != next->what || stretch->estimated != next->estimated ||
+        next->begin > stretch->end + pause)
+        return false;
+    stretch->begin = MIN(stretch->begin, next->begin);
+    stretch->end = MAX(stretch->end, next->end);
+    return true;
+}
+
+static void add_to_module(const struct canvas *canvas, struct run_of_samples next)
+{
+    GArray *modules = canvas->tracks->modules;
+    guint position = 0;
+
+    while (position < modules->len &&
+           g_array_index(modules, struct run_of_samples, position).what != next.what)
+        position++;
+    if (position < modules->len && !next.estimated && !canvas->tracks->device &&
+        canvas->process->work->windows[GROUP_LAUNCH].state ==
+            WINDOW_ON) /* its execution's end will close it */
+        next.begin = MIN(next.begin, g_array_index(modules, struct run_of_samples, position).end);
+    if (position < modules->len &&
+        extend(&g_array_index(modules, struct run_of_samples, position), &next))
+        return;
+    if (position < modules->len || modules->len == MAX_OPEN_MODULES)
+        close_module(canvas, position % modules->len);
+    g_array_append_val(modules, next);
+}
+
+static void add_to_lane(const struct canvas *canvas, uint32_t index, const struct op *op,
+                        struct run_of_samples next)
+{
+    struct lane *lane = lane_at(canvas, index);
+    const struct stack *path[MAX_SCOPE_DEPTH];
+    size_t count = op->scope->depth - 1;
+    size_t kept = 0;
+
+    lane->end = next.end;
+    lane->last = op;
+    next.what = op->sources->len ? op->sources->pdata[0] : NULL;
+    if (!next.what || !extend(&lane->source, &next)) {
+        close_source(canvas, index);
+        lane->source = next;
+    }
+
+    const struct stack *scope = op->scope;
+    for (size_t depth = count; depth > 0; scope = scope->parent)
+        path[--depth] = scope;
+    for (; kept < count; kept++) {
+        next.what = path[kept];
+        if (!extend(&lane->scopes[kept], &next))
+            break;
+    }
+    close_scopes(canvas, index, kept);
+    for (; kept < count; kept++) {
+        next.what = path[kept];
+        lane->scopes[kept] = next;
+    }
+    next.what = op->root;
+    add_to_module(canvas, next);
+}
+
+/* The first lane that is free from `begin` on, or MAX_LANES. */
+static uint32_t find_lane(const struct canvas *canvas, uint64_t begin)
+{
+    GPtrArray *lanes = canvas->tracks->lanes;
+    uint32_t index = 0;
+
+    while (index < lanes->len && lane_at(canvas, index)->end > begin)
+        index++;
+    if (index == lanes->len && index < MAX_LANES)
+        g_ptr_array_add(lanes, g_new0(struct lane, 1));
+    canvas->replay->undrawn_ops += index == MAX_LANES;
+    return index;
+}
+
+void op_tracks_add_run(struct replay *replay, struct process *process, const struct op_run *run)
+{
+    struct canvas canvas = open_canvas(replay, process);
+    struct run_of_samples stretch = {run->op, run->begin, MAX(run->end, run->begin + 1), false};
+
+    if (run->op->is_control_flow) {
+        draw_op(&canvas, take_lane(canvas.tracks->control_lane_ends, stretch.begin, stretch.end),
+                &stretch, run->truncated);
+        return;
+    }
+
+    uint32_t index = find_lane(&canvas, run->begin);
+    if (index == MAX_LANES)
+        return;
+    close_op(&canvas, index);
+    draw_op(&canvas, index, &stretch, run->truncated);
+    add_to_lane(&canvas, index, run->op, stretch);
+}
+
+void op_tracks_add_sample(struct replay *replay, struct thread *thread, const struct sample *sample)
+{
+    const struct window *window = &thread->process->work->windows[GROUP_OP];
+    uint64_t earliest = MAX(MAX(window->since, replay->timeline->begin), thread->work->sampled_at);
+    struct run_of_samples stretch = {
+        sample->op, MAX(sample->time - MIN(sample->period, sample->time), earliest), sample->time,
+        true};
+    uint32_t index = thread->work->op_lane;
+
+    thread->work->sampled_at = sample->time;
+    if (!sample->op || sample->inferred || sample->op->is_control_flow ||
+        window->state == WINDOW_ON || stretch.begin >= stretch.end)
+        return;
+
+    struct canvas canvas = open_canvas(replay, thread->process);
+    if (index >= canvas.tracks->lanes->len || lane_at(&canvas, index)->end > stretch.begin)
+        index = thread->work->op_lane = find_lane(&canvas, stretch.begin);
+    if (index == MAX_LANES)
+        return;
+    replay->estimated_ops++;
+    if (!extend(&lane_at(&canvas, index)->op, &stretch)) {
+        close_op(&canvas, index);
+        lane_at(&canvas, index)->op = stretch;
+    }
+    add_to_lane(&canvas, index, sample->op, stretch);
+}
+
+/* The stream's own track shows the work, so only what lies above an op is drawn here. */
+void op_tracks_add_gpu_work(struct replay *replay, struct op_tracks *tracks,
+                            const struct gpu_work *work)
+{
+    struct canvas canvas = {replay, work->process, tracks};
+    uint32_t index = find_lane(&canvas, work->begin);
+
+    if (index < MAX_LANES)
+        add_to_lane(&canvas, index, work->op,
+                    (struct run_of_samples){work->op, work->begin, work->end, false});
+}
+
+void op_tracks_close(struct replay *replay, const struct process *process, struct op_tracks *tracks,
+                     const char *module)
+{
+    struct canvas canvas = {replay, process, tracks};
+
+    for (uint32_t i = 0; canvas.tracks && i < canvas.tracks->lanes->len; i++) {
+        struct lane *lane = lane_at(&canvas, i);
+
+        if (lane->last && (!module || strcmp(lane->last->module, module) == 0)) {
+            close_lane(&canvas, i);
+            lane->last = NULL;
+        }
+    }
+    for (guint i = canvas.tracks ? canvas.tracks->modules->len : 0; i-- > 0;) {
+        const struct stack *root =
+            g_array_index(canvas.tracks->modules, struct run_of_samples, i).what;
+
+        if (!module || strcmp(root->frame->file, module) == 0)
+            close_module(&canvas, i);
+    }
+}
+
+void op_tracks_free(struct op_tracks *tracks)
+{
+    if (!tracks)
+        return;
+    g_ptr_array_unref(tracks->lanes);
+    g_array_unref(tracks->modules);
+    g_array_unref(tracks->module_lane_ends);
+    g_array_unref(tracks->control_lane_ends);
+    g_free(tracks);
+}

@@ -1,0 +1,303 @@
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "replay/state.h"
+
+#define MAX_NOTICES 1000
+
+void replay_notice(struct replay *replay, uint64_t time, const char *format, ...)
+{
+    va_list args;
+
+    if (replay->timeline->notices->len >= MAX_NOTICES)
+        return;
+    va_start(args, format);
+    char *text = g_strdup_vprintf(format, args);
+    va_end(args);
+
+    struct mark mark = {.track = "Notices", .text = text, .begin = time, .end = time};
+    g_ptr_array_add(replay->timeline->notices, text);
+    EMIT(replay, mark, &mark);
+}
+
+uint64_t replay_begin_of(const struct replay *replay, const struct record *record,
+                         uint64_t duration)
+{
+    return record->time - MIN(duration, record->time - replay->timeline->begin);
+}
+
+/* Any span may have lost its end, and any CPU a switch. */
+static void begin_loss(struct replay *replay, const struct record *record)
+{
+    struct timeline *timeline = replay->timeline;
+
+    timeline->quality.lost_events += record->loss.events;
+    replay->loss_size += record->loss.events;
+    if (replay->loss_begin)
+        return;
+    replay->loss_begin = timeline->end;
+    sched_forget(replay, timeline->end);
+    for (size_t i = 0; i < timeline->processes->len; i++) {
+        struct process *process = timeline->processes->pdata[i];
+
+        process->has_losses = true;
+        spans_cut_process(replay, process, ALL_GROUPS, timeline->end);
+    }
+}
+
+static void end_loss(struct replay *replay)
+{
+    if (!replay->loss_begin)
+        return;
+
+    g_autofree char *text =
+        g_strdup_printf("%" PRIu64 " event%s lost", replay->loss_size, plural(replay->loss_size));
+    struct mark mark = {.track = "Lost events",
+                        .text = text,
+                        .begin = replay->loss_begin,
+                        .end = replay->timeline->end};
+
+    EMIT(replay, mark, &mark);
+    replay->loss_begin = 0;
+    replay->loss_size = 0;
+}
+
+static void take_resident(struct replay *replay, const struct record *record)
+{
+    struct resident resident = {tasks_process(replay, record->resident.pid), record->time,
+                                record->resident.bytes};
+
+    EMIT(replay, resident, &resident);
+}
+
+static void take_rest(struct replay *replay, const struct record *record)
+{
+    if (record->type == RECORD_WAIT)
+        waits_take(replay, record);
+    else if (record->type == RECORD_LAUNCHES)
+        launches_take_counted(replay, record);
+    else if (record->type == RECORD_READING)
+        launches_take_reading(replay, record);
+    else if (record->type == RECORD_NEIGHBOUR)
+        sched_take_neighbour(replay, record);
+    else if (record->type == RECORD_RESIDENT)
+        take_resident(replay, record);
+    else if (record->type == RECORD_GPU_CALL || record->type == RECORD_NVTX_RANGE)
+        gpu_take_call(replay, record);
+    else if (record->type == RECORD_RESERVATION)
+        gpu_queue_take(replay, record);
+    else if (record->type == RECORD_GPU_NODE)
+        gpu_take_node(replay, record);
+    else if (record->type == RECORD_GPU_WORK)
+        gpu_take_work(replay, record);
+    else if (record->type == RECORD_GPU_LOSS)
+        replay->timeline->quality.lost_gpu_records += record->loss.events;
+}
+
+/* The helper's records come whenever CUPTI hands them over. */
+static bool is_in_time_order(const struct record *record)
+{
+    return record->type == RECORD_BEGIN || record->type == RECORD_END ||
+           record->type == RECORD_SWITCH || record->type == RECORD_WAKING ||
+           record->type == RECORD_SAMPLE || record->type == RECORD_WINDOW ||
+           record->type == RECORD_RESERVATION;
+}
+
+void timeline_feed(struct replay *replay, struct record *record)
+{
+    struct timeline *timeline = replay->timeline;
+
+    record->time = MAX(record->time, timeline->begin);
+    timeline->end = MAX(timeline->end, record->time);
+    if (record->type != RECORD_LOSS)
+        end_loss(replay);
+    if (is_in_time_order(record))
+        gpu_queue_advance(replay, record->time);
+
+    switch (record->type) {
+    case RECORD_STOP:
+        timeline->quality.complete = true;
+        break;
+    case RECORD_NOTICE:
+        replay_notice(replay, record->time, "%s", record_string(record, 0));
+        break;
+    case RECORD_LOSS:
+        begin_loss(replay, record);
+        break;
+    case RECORD_PROCESS:
+    case RECORD_IDENTITY:
+    case RECORD_THREAD:
+    case RECORD_EXEC:
+    case RECORD_THREAD_EXIT:
+    case RECORD_PROCESS_EXIT:
+        tasks_take(replay, record);
+        break;
+    case RECORD_WINDOW:
+        windows_take(replay, record);
+        break;
+    case RECORD_SWITCH:
+    case RECORD_WAKING:
+        sched_take(replay, record);
+        break;
+    case RECORD_BEGIN:
+    case RECORD_END:
+    case RECORD_ARGUMENTS:
+    case RECORD_RUN_ID:
+    case RECORD_RUN_FAILED:
+        spans_take(replay, record);
+        break;
+    case RECORD_FRAME:
+    case RECORD_STACK:
+    case RECORD_OP:
+    case RECORD_OP_MEMBER:
+        replay->catalog_full |= !catalog_take(timeline->catalog, record);
+        break;
+    case RECORD_SAMPLE:
+        profile_take_sample(replay, record);
+        break;
+    case RECORD_OP_RUN:
+        profile_take_run(replay, record);
+        break;
+    case RECORD_THREAD_LABEL:
+        profile_take_label(replay, record);
+        break;
+    case RECORD_COST:
+        timeline->quality.overhead =
+            (double)record->cost.spent / (double)MAX(timeline->end - timeline->begin, 1);
+        timeline->quality.lost_samples = record->cost.lost_samples;
+        break;
+    default:
+        take_rest(replay, record);
+    }
+}
+
+static struct timeline *timeline_new(const struct record *start, char *const *user_code)
+{
+    struct timeline *timeline = g_new0(struct timeline, 1);
+
+    timeline->host = g_strdup(record_string(start, 0));
+    timeline->kernel = g_strdup(record_string(start, 1));
+    timeline->machine = g_strdup(record_string(start, 2));
+    timeline->cpus = (uint32_t)start->start.cpus;
+    timeline->begin = timeline->end = MAX(start->time, 1); /* a time of 0 means "none" */
+    timeline->unix_begin = start->start.unix_time;
+    timeline->processes = g_ptr_array_new_with_free_func(tasks_free_process);
+    timeline->threads = g_ptr_array_new_with_free_func(tasks_free_thread);
+    timeline->notices = g_ptr_array_new_with_free_func(g_free);
+    timeline->traced_annotations = g_ptr_array_new_with_free_func(g_free);
+    timeline->gpus = g_ptr_array_new_with_free_func(gpu_free_device);
+    timeline->neighbours = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    timeline->gpu_activity = gpu_activity_new();
+    timeline->programs = programs_new();
+    timeline->catalog = catalog_new(timeline->programs, user_code);
+    timeline->quality.overhead = -1;
+    return timeline;
+}
+
+/* Modules and devices can come after the work that needs them, and that work after its step. */
+static void look_ahead(struct replay *replay, struct capture_reader *reader)
+{
+    struct record record;
+    bool has_gpu_work = false;
+
+    while (capture_read(reader, &record)) {
+        gpu_endings_list_executions(replay->gpu_endings, &record);
+        has_gpu_work |= record.type == RECORD_GPU_WORK;
+        if (record.type == RECORD_HLO)
+            programs_take(replay->timeline->programs, &record);
+        else if (record.type == RECORD_GPU_DEVICE)
+            gpu_take_device(replay, &record);
+    }
+    capture_read_start(reader, &record, NULL);
+    if (!has_gpu_work)
+        return;
+
+    while (capture_read(reader, &record)) {
+        gpu_endings_match_work(replay->gpu_endings, &record);
+        gpu_activity_take(replay->timeline->gpu_activity, &record,
+                          record.type == RECORD_GPU_WORK
+                              ? gpu_device(replay, record.work.pid, record.work.device)->number
+                              : 0);
+    }
+    gpu_activity_finish(replay->timeline->gpu_activity);
+    capture_read_start(reader, &record, NULL);
+}
+
+static struct replay *replay_new(const struct record *start, char *const *user_code,
+                                 struct sink *const *sinks)
+{
+    struct replay *replay = g_new(struct replay, 1);
+
+    *replay = (struct replay){.timeline = timeline_new(start, user_code),
+                              .user_code = user_code,
+                              .sinks = sinks,
+                              .processes = g_hash_table_new(NULL, NULL),
+                              .threads = g_hash_table_new(NULL, NULL),
+                              .cpus = g_array_new(false, true, sizeof(struct cpu)),
+                              .has_helpers = start->start.has_helpers,
+                              .gpu_endings = gpu_endings_new(),
+                              .gpus_by_ordinal = g_hash_table_new(NULL, NULL),
+                              .held_work = g_array_new(false, false, sizeof(struct gpu_work))};
+    replay->sched = (struct window){.state = WINDOW_ON, .since = replay->timeline->begin};
+    return replay;
+}
+
+struct replay *timeline_follow(const struct record *start, struct sink *const *sinks)
+{
+    return replay_new(start, NULL, sinks);
+}
+
+struct timeline *timeline_finish(struct replay *replay, uint64_t unread_bytes)
+{
+    struct timeline *timeline = replay->timeline;
+
+    end_loss(replay);
+    sched_forget(replay, timeline->end);
+    tasks_finish(replay);
+    gpu_finish(replay);
+    windows_close(replay, NULL, timeline->end);
+    quality_explain(replay, unread_bytes);
+    g_hash_table_unref(replay->processes);
+    g_hash_table_unref(replay->threads);
+    g_array_unref(replay->cpus);
+    g_hash_table_unref(replay->gpus_by_ordinal);
+    g_array_unref(replay->held_work);
+    gpu_endings_free(replay->gpu_endings);
+    g_free(replay);
+    return timeline;
+}
+
+struct timeline *timeline_replay(struct capture_reader *reader,
+                                 const struct replay_options *options, struct sink *const *sinks,
+                                 GError **error)
+{
+    struct record record;
+
+    if (!capture_read_start(reader, &record, error))
+        return NULL;
+
+    struct replay *replay = replay_new(&record, options ? options->user_code : NULL, sinks);
+    if (replay->has_helpers)
+        look_ahead(replay, reader);
+    EMIT(replay, start, replay->timeline);
+    while (capture_read(reader, &record))
+        timeline_feed(replay, &record);
+    return timeline_finish(replay, capture_unread_bytes(reader));
+}
+
+void timeline_free(struct timeline *timeline)
+{
+    g_ptr_array_unref(timeline->threads);
+    g_ptr_array_unref(timeline->processes);
+    g_ptr_array_unref(timeline->notices);
+    g_ptr_array_unref(timeline->traced_annotations);
+    g_ptr_array_unref(timeline->gpus);
+    g_hash_table_unref(timeline->neighbours);
+    gpu_activity_free(timeline->gpu_activity);
+    catalog_free(timeline->catalog);
+    programs_free(timeline->programs);
+    g_free(timeline->host);
+    g_free(timeline->kernel);
+    g_free(timeline->machine);
+    g_free(timeline);
+}

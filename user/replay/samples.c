@@ -1,0 +1,161 @@
+/* Samples, and the path that each is shown under. */
+#include <string.h>
+
+#include "model/scopes.h"
+#include "replay/state.h"
+
+/* No timer is slower than 1 Hz. */
+#define MAX_PERIOD_NS UINT64_C(1000000000)
+
+const char *role_name(enum sample_role role)
+{
+    static const char *const names[ROLE_COUNT] = {
+        [ROLE_OTHER] = "outside XLA and Python", [ROLE_PYTHON] = "Python",
+        [ROLE_COMPILER] = "XLA compiler",        [ROLE_OP] = "op",
+        [ROLE_RUNTIME] = "runtime overhead",     [ROLE_POOL] = "pool spinning",
+        [ROLE_UNATTRIBUTED] = "unattributed",    [ROLE_GPU] = "GPU work outside modules",
+    };
+
+    return names[role];
+}
+
+static const struct stack *push_all(struct catalog *catalog, const struct stack *path,
+                                    const struct frame *const *frames, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        path = catalog_push(catalog, path, frames[i]);
+    return path;
+}
+
+static const struct stack *push_op(struct catalog *catalog, const struct stack *path,
+                                   const struct op *op)
+{
+    const struct frame *scopes[MAX_STACK_DEPTH];
+
+    return catalog_push(catalog, push_all(catalog, path, scopes, stack_list(op->scope, scopes)),
+                        op->frame);
+}
+
+/* XLA's own frames between the Python caller and the op say nothing about the job, and differ from
+ * thread to thread. The module, the scopes and the op take their place. */
+static const struct stack *compose(struct catalog *catalog, const struct sample *sample,
+                                   const struct stack *stack, size_t inner)
+{
+    const struct frame *frames[MAX_STACK_DEPTH];
+    size_t count = stack_list(stack, frames);
+    size_t outer = count - MIN(inner, count);
+    const struct stack *path = NULL;
+
+    if (sample->role <= ROLE_COMPILER && stack)
+        return stack;
+    for (size_t i = 0; i < outer; i++)
+        if (frame_is_python(frames[i]))
+            path = catalog_push(catalog, path, frames[i]);
+    if (sample->op)
+        path = push_op(catalog,
+                       path ? path : launches_callers(sample->thread->process, sample->op->module),
+                       sample->op);
+    else
+        path = catalog_push(catalog, path,
+                            catalog_frame(catalog, FRAME_ROLE, role_name(sample->role), "", 0));
+    return push_all(catalog, path, frames + outer, count - outer);
+}
+
+/* A generated kernel is credited with the libraries that it calls. */
+static const struct frame *find_code(const struct stack *stack, size_t inner)
+{
+    const struct frame *innermost = NULL;
+
+    for (; stack && inner > 0; stack = stack->parent, inner--) {
+        if (stack->frame->kind == FRAME_GENERATED)
+            return stack->frame;
+        if (!innermost && stack->frame->kind != FRAME_KERNEL)
+            innermost = stack->frame;
+    }
+    return innermost;
+}
+
+void profile_take_sample(struct replay *replay, const struct record *record)
+{
+    if ((uint32_t)record->sample.pid == 0)
+        return;
+
+    struct catalog *catalog = replay->timeline->catalog;
+    struct quality *quality = &replay->timeline->quality;
+    struct thread *thread = tasks_thread(replay, record->sample.pid, record->sample.tid);
+    const struct stack *stack = catalog_stack(catalog, record->sample.stack);
+    struct sample sample = {
+        .thread = thread,
+        .cpu = (uint32_t)record->sample.cpu,
+        .time = record->time,
+        .period = CLAMP(record->sample.period, 1, MAX_PERIOD_NS),
+        .role = record->sample.role < ROLE_GPU ? (enum sample_role)record->sample.role : ROLE_OTHER,
+        .op = record->sample.role == ROLE_OP ? catalog_op(catalog, record->sample.op) : NULL,
+        .inferred = record->sample.inferred,
+        .code = find_code(stack, record->sample.inner),
+        .source = stack ? stack->source : NULL,
+        .stack = stack,
+    };
+
+    if (sample.role == ROLE_OP && !sample.op)
+        sample.role = ROLE_UNATTRIBUTED;
+    if (sample.role == ROLE_UNATTRIBUTED && thread->process->work->gpu_queue &&
+        !thread->process->work->had_cpu_executions) /* all its ops run elsewhere */
+        sample.role = ROLE_RUNTIME;
+    sample.path = compose(catalog, &sample, stack, record->sample.inner);
+    if (sample.op && !sample.source)
+        sample.source = sample.path->source;
+    replay->lacks_hlo |= replay->has_helpers && sample.op && !sample.op->program;
+    quality->samples++;
+    quality->inferred_samples += sample.inferred;
+    quality->op_samples += sample.role == ROLE_OP;
+    quality->unattributed_samples += sample.role == ROLE_UNATTRIBUTED;
+    quality->scopeless_samples += sample.op && strcmp(sample.op->scope->frame->name, NO_SCOPE) == 0;
+    quality->sampled_ns += sample.period;
+    quality->unnamed_samples += !stack || !*stack->frame->name;
+    quality->broken_stacks += record->sample.broken != 0;
+    if (replay->sched.state == WINDOW_PAUSED) {
+        thread->cpu_ns += sample.period;
+        thread->estimated = true;
+    }
+    if (sample.op) {
+        launches_notice_running(replay, thread->process, sample.op->module);
+        steps_take_op_sample(replay, thread->process, &sample);
+    }
+    history_note(replay, thread, sample.time, &sample);
+    EMIT(replay, sample, &sample);
+    op_tracks_add_sample(replay, thread, &sample);
+}
+
+void profile_take_run(struct replay *replay, const struct record *record)
+{
+    if ((uint32_t)record->run.pid == 0)
+        return;
+
+    struct process *process = tasks_process(replay, record->run.pid);
+    struct op_run run = {.process = process,
+                         .op = catalog_op(replay->timeline->catalog, record->run.op),
+                         .begin = replay_begin_of(replay, record, record->run.duration),
+                         .end = record->time,
+                         .truncated = record->run.truncated};
+
+    if (!run.op) {
+        replay->unnamed_runs++;
+        return;
+    }
+    replay->timeline->quality.truncated_spans += run.truncated;
+    EMIT(replay, op_run, &run);
+    op_tracks_add_run(replay, process, &run);
+}
+
+/* A thread that nobody named has the name of the one that made it. */
+void profile_take_label(struct replay *replay, const struct record *record)
+{
+    struct thread *thread = tasks_thread(replay, record->thread.pid, record->thread.tid);
+    const struct thread *first = tasks_thread(replay, record->thread.pid, record->thread.pid);
+
+    if (thread != first && strcmp(thread->name, first->name) == 0) {
+        g_free(thread->name);
+        thread->name = g_strdup(record_string(record, 0));
+    }
+}

@@ -1,0 +1,343 @@
+/* A native span is paired by its thread's stack pointer, which also shows when an exception has
+ * carried the thread past its end. An annotation is paired by its object, since Python may end it
+ * in any order and on any thread. */
+#include "replay/state.h"
+
+#define MAX_OPEN_SPANS 4096 /* on one thread */
+#define MAX_KEYWORDS 32
+
+/* Spans that began before their probes are nested in this much time at the window's start. */
+#define UNNAMED_SPACING_NS 256
+
+#define OBJECT_KEY(address) GSIZE_TO_POINTER(address)
+
+/* Viewers nest by time alone, so no two events of one thread may share a time. */
+static uint64_t next_time(struct thread *thread, uint64_t time)
+{
+    struct thread_work *work = thread->work;
+
+    work->last_span_at = MAX(time, work->last_span_at + 1);
+    if (!work->first_span_at)
+        work->first_span_at = work->last_span_at;
+    return work->last_span_at;
+}
+
+static void close_span(struct replay *replay, struct thread *thread, guint position, uint64_t time,
+                       bool truncated)
+{
+    GPtrArray *stack = thread->work->open;
+    struct open_span *open = g_ptr_array_steal_index(stack, position);
+    struct span span = {
+        .begin = open->begin, .end = next_time(thread, time), .truncated = truncated};
+
+    if (position < stack->len) /* a span that began inside it is still open */
+        span.lane = 1 + take_lane(thread->work->lane_ends, span.begin, span.end);
+    span.cpu_ns =
+        MIN(elapsed(open->cpu_at_begin, sched_cpu_time(thread, span.end)), span.end - span.begin);
+    if (open->kind == SPAN_EXECUTION)
+        span.halted_ns =
+            MIN(elapsed(open->halted_at_begin, waits_halted_ns(thread->process, span.end)),
+                span.end - span.begin);
+    span.truncated |= open->kind == SPAN_COMPILE && open->key & COMPILE_BEGUN_BEFORE;
+
+    if (open->kind == SPAN_ANNOTATION)
+        g_hash_table_insert(thread->process->work->annotations, OBJECT_KEY(open->key), NULL);
+    if (open->kind == SPAN_EXECUTION)
+        op_tracks_close(replay, thread->process, thread->process->work->op_tracks, open->name);
+    history_note_span(replay, thread, span.end);
+    steps_end_span(replay, open, &span);
+    gpu_queue_end_execution(replay, open, span.end);
+    compilations_end_span(replay, open, &span, truncated);
+    span_output(replay, open, span);
+
+    g_clear_pointer(&open->keywords, g_ptr_array_unref);
+    g_free(open->traced_annotation);
+    g_free(open->function);
+    g_free(open->name);
+    g_free(open);
+}
+
+static void close_annotation(struct replay *replay, struct open_span *open, uint64_t time,
+                             bool truncated)
+{
+    const GPtrArray *stack = open->thread->work->open;
+    guint position = stack->len - 1;
+
+    while (stack->pdata[position] != open)
+        position--;
+    close_span(replay, open->thread, position, time, truncated);
+}
+
+/* The stack grows down, so a thread whose stack pointer is above a span's has left that span. */
+static void close_unwound(struct replay *replay, struct thread *thread, const struct record *record)
+{
+    const GPtrArray *stack = thread->work->open;
+    bool caught = record->type == RECORD_END && record->span.detail == END_CAUGHT;
+
+    for (guint i = stack->len; i-- > 0;) {
+        const struct open_span *open = stack->pdata[i];
+        bool entered_again = record->type == RECORD_BEGIN && open->stack == record->span.stack &&
+                             open->kind == record->span.kind && open->group == record->span.group;
+
+        if (open->kind == SPAN_ANNOTATION || open->kind == SPAN_RANGE)
+            continue;
+        if (open->stack > record->span.stack)
+            break;
+        if (open->stack < record->span.stack || entered_again || caught)
+            close_span(replay, thread, i, record->time,
+                       open->kind != SPAN_THUNK); /* which has no end of its own */
+    }
+}
+
+static struct open_span *innermost(const struct thread *thread, uint64_t kind, uint64_t group,
+                                   guint *position)
+{
+    const GPtrArray *stack = thread->work->open;
+
+    for (guint i = stack->len; i-- > 0;) {
+        struct open_span *open = stack->pdata[i];
+
+        if (open->kind == kind && open->group == group) {
+            if (position)
+                *position = i;
+            return open;
+        }
+    }
+    return NULL;
+}
+
+static void add_keywords(struct open_span *open, const struct record *record)
+{
+    for (size_t i = 1; i + 1 < record->string_count; i += 2) {
+        if (!open->keywords)
+            open->keywords = g_ptr_array_new_with_free_func(g_free);
+        if (open->keywords->len == 2 * MAX_KEYWORDS)
+            return;
+        open->numbers |= (record->span.detail >> (i / 2) & 1) << (open->keywords->len / 2);
+        g_ptr_array_add(open->keywords, g_strdup(record->strings[i]));
+        g_ptr_array_add(open->keywords, g_strdup(record->strings[i + 1]));
+    }
+}
+
+static void begin_annotation(struct replay *replay, struct open_span *open,
+                             const struct record *record)
+{
+    GHashTable *annotations = open->thread->process->work->annotations;
+    struct open_span *earlier = g_hash_table_lookup(annotations, OBJECT_KEY(open->key));
+
+    if (earlier)
+        close_annotation(replay, earlier, record->time, true);
+    g_hash_table_insert(annotations, OBJECT_KEY(open->key), open);
+    add_keywords(open, record);
+    open->jax = jax_annotation_kind(open->name);
+}
+
+/* A GPU's execution has no run id that we can read. It is queued inside its launch: on that thread,
+ * or on a thread for each device while the launch waits. */
+static void adopt_open_launch(struct replay *replay, struct open_span *execution)
+{
+    const GPtrArray *threads = execution->thread->process->work->threads;
+    const struct open_span *launch = innermost(execution->thread, SPAN_LAUNCH, GROUP_LAUNCH, NULL);
+    const struct open_span *elsewhere = NULL;
+    size_t count = 0;
+
+    for (size_t i = 0; !launch && i < threads->len; i++) {
+        const struct open_span *open =
+            innermost(threads->pdata[i], SPAN_LAUNCH, GROUP_LAUNCH, NULL);
+
+        elsewhere = open ? open : elsewhere;
+        count += open != NULL;
+    }
+    launch = count == 1 ? elsewhere : launch;
+
+    execution->key = launch ? launch->key : UINT64_MAX;
+    execution->device = execution->thread->tid;
+    replay->gpu_executions++;
+}
+
+static void begin_compile(struct replay *replay, struct open_span *open,
+                          const struct record *record)
+{
+    const struct open_span *dispatch = innermost(open->thread, SPAN_DISPATCH, GROUP_LAUNCH, NULL);
+
+    open->function = g_strdup(*open->name || !dispatch ? open->name : dispatch->name);
+    open->callers = catalog_stack(replay->timeline->catalog, record->span.detail);
+    add_keywords(open, record);
+}
+
+/* A compilation that is found under way has lasted since its probes went on, at least. */
+static uint64_t begin_of(const struct open_span *open, const struct record *record)
+{
+    uint64_t opened_at = open->thread->process->work->windows[open->group].opened_at;
+
+    return open->kind == SPAN_COMPILE && open->key & COMPILE_BEGUN_BEFORE && opened_at
+               ? MAX(opened_at, open->thread->begin) + UNNAMED_SPACING_NS
+               : record->time;
+}
+
+static void begin_span(struct replay *replay, struct thread *thread, const struct record *record)
+{
+    struct open_span *open = g_new(struct open_span, 1);
+
+    if (thread->work->open->len == MAX_OPEN_SPANS)
+        close_span(replay, thread, 0, record->time, true);
+    *open = (struct open_span){.kind = (enum span_kind)record->span.kind,
+                               .group = (uint32_t)record->span.group,
+                               .thread = thread,
+                               .stack = record->span.stack,
+                               .key = record->span.key,
+                               .name = g_strdup(record_string(record, 0))};
+
+    if (open->kind == SPAN_ANNOTATION) {
+        begin_annotation(replay, open, record);
+    } else if (open->kind == SPAN_DISPATCH) {
+        open->callers = catalog_stack(replay->timeline->catalog, record->span.detail);
+    } else if (open->kind == SPAN_EXECUTION) {
+        open->device = record->span.detail;
+        open->program = record->span.program;
+        if (open->group == GROUP_GPU_LAUNCH)
+            adopt_open_launch(replay, open);
+        launches_execute(replay, open);
+    } else if (open->kind == SPAN_LAUNCH) {
+        launches_begin(replay, open, innermost(thread, SPAN_DISPATCH, GROUP_LAUNCH, NULL));
+    } else if (open->kind == SPAN_COMPILE) {
+        begin_compile(replay, open, record);
+    }
+    open->begin = next_time(thread, begin_of(open, record));
+    open->halted_at_begin = waits_halted_ns(thread->process, open->begin);
+    open->cpu_at_begin = sched_cpu_time(thread, open->begin);
+    thread->work->kinds_begun |= 1U << open->kind;
+    compilations_begin_span(replay, open);
+    g_ptr_array_add(thread->work->open, open);
+    history_note_span(replay, thread, open->begin);
+    steps_begin_span(replay, open);
+    if (open->kind == SPAN_EXECUTION && open->group == GROUP_GPU_LAUNCH)
+        gpu_queue_begin_execution(open);
+}
+
+/* An end with no begin is of a span that was open when its probes went on. */
+static void end_unnamed(struct replay *replay, struct thread *thread, const struct record *record)
+{
+    struct thread_work *work = thread->work;
+    struct open_span open = {.kind = (enum span_kind)record->span.kind, .thread = thread};
+    uint64_t opened_at = thread->process->work->windows[record->span.group].opened_at;
+
+    if (open.kind == SPAN_EXECUTION && record->span.group == GROUP_LAUNCH)
+        steps_finish_launch(replay, thread->process, 0, record->time);
+
+    /* These two have ways out that no begin belongs to, such as a run that fails early. */
+    if ((open.kind == SPAN_EXECUTION || open.kind >= SPAN_NATIVE) &&
+        (work->kinds_begun & 1U << open.kind))
+        return;
+    work->kinds_begun |= 1U << open.kind;
+    if (!opened_at || thread->begin > opened_at)
+        return;
+
+    struct span span = {.end = next_time(thread, record->time), .truncated = true, .unnamed = true};
+    span.begin = MIN(opened_at + UNNAMED_SPACING_NS, work->first_span_at - 1);
+    if (span.begin < replay->timeline->begin)
+        return;
+    work->first_span_at = span.begin;
+    if (work->open->len > 0)
+        span.lane = 1 + take_lane(thread->work->lane_ends, span.begin, span.end);
+    span_output(replay, &open, span);
+}
+
+static void end_annotation(struct replay *replay, struct thread *thread,
+                           const struct record *record)
+{
+    GHashTable *annotations = thread->process->work->annotations;
+    void *key = OBJECT_KEY(record->span.key);
+    bool freed = record->span.detail == END_FREED;
+    void *open = NULL;
+
+    /* An object that is entered again records nothing more, as in jax.profiler. */
+    if (!g_hash_table_lookup_extended(annotations, key, NULL, &open) && !freed) {
+        g_hash_table_insert(annotations, key, NULL);
+        end_unnamed(replay, thread, record);
+    }
+    if (open)
+        close_annotation(replay, open, record->time, false);
+    if (freed)
+        g_hash_table_remove(annotations, key);
+}
+
+static void end_span(struct replay *replay, struct thread *thread, const struct record *record)
+{
+    uint64_t reason = record->span.detail;
+    guint position = 0;
+
+    if (record->span.kind == SPAN_ANNOTATION) {
+        end_annotation(replay, thread, record);
+        return;
+    }
+
+    const struct open_span *open =
+        innermost(thread, record->span.kind, record->span.group, &position);
+    if (reason == END_CAUGHT ||
+        (reason == END_IF_LEFT && (!open || open->stack != record->span.stack)))
+        return;
+    if (open)
+        close_span(replay, thread, position, record->time, reason != END_NORMAL);
+    else
+        end_unnamed(replay, thread, record);
+}
+
+void spans_take(struct replay *replay, const struct record *record)
+{
+    if ((uint32_t)record->span.pid == 0 || record->span.kind < SPAN_DISPATCH ||
+        record->span.kind >= SPAN_TRACING || record->span.group >= GROUP_COUNT)
+        return;
+
+    struct thread *thread = tasks_thread(replay, record->span.pid, record->span.tid);
+    struct process_work *work = thread->process->work;
+    struct open_span *open;
+
+    /* A hit can be under way as its window closes. */
+    if (thread->end || work->windows[record->span.group].state != WINDOW_ON)
+        return;
+    close_unwound(replay, thread, record);
+    switch (record->type) {
+    case RECORD_BEGIN:
+        begin_span(replay, thread, record);
+        break;
+    case RECORD_END:
+        end_span(replay, thread, record);
+        break;
+    case RECORD_ARGUMENTS:
+        if ((open = g_hash_table_lookup(work->annotations, OBJECT_KEY(record->span.key))))
+            add_keywords(open, record);
+        break;
+    case RECORD_RUN_ID:
+        if ((open = innermost(thread, SPAN_LAUNCH, GROUP_LAUNCH, NULL)))
+            launches_rekey(open, record->span.key);
+        break;
+    default:
+        launches_fail(replay, thread->process, record);
+    }
+}
+
+void spans_cut_thread(struct replay *replay, struct thread *thread, uint32_t group, uint64_t time)
+{
+    const GPtrArray *stack = thread->work->open;
+
+    for (guint i = stack->len; i-- > 0;)
+        if (group == ALL_GROUPS || ((struct open_span *)stack->pdata[i])->group == group)
+            close_span(replay, thread, i, time, true);
+    steps_cut(replay, thread, group);
+}
+
+void spans_cut_process(struct replay *replay, struct process *process, uint32_t group,
+                       uint64_t time)
+{
+    struct process_work *work = process->work;
+
+    for (size_t i = 0; i < work->threads->len; i++)
+        spans_cut_thread(replay, work->threads->pdata[i], group, time);
+    if (group == ALL_GROUPS || group == GROUP_GPU_LAUNCH)
+        gpu_queue_forget(process);
+    if (group == ALL_GROUPS || group == GROUP_ANNOTATION)
+        g_hash_table_remove_all(work->annotations);
+    for (size_t i = 0; group == ALL_GROUPS && i < GROUP_COUNT; i++)
+        work->windows[i].opened_at = 0;
+}

@@ -1,0 +1,213 @@
+/* What each thread was doing lately. The helper's records come a little after the probes' events,
+ * and are matched to them by thread and time. */
+#include <string.h>
+
+#include "base/sorted.h"
+#include "replay/state.h"
+
+#define MAX_MOMENTS 65536
+#define MAX_ACTIVITIES 16
+
+/* What a thread's open spans say. */
+struct surroundings {
+    struct launcher launcher;
+    const char *annotation;
+    const struct source *call; /* of the jitted function */
+    bool is_dispatching;
+    bool is_compiling;
+};
+
+static struct surroundings look_around(struct catalog *catalog, const struct thread *thread)
+{
+    struct surroundings around = {0};
+    struct launcher *launcher = &around.launcher;
+
+    for (guint i = thread->work->open->len; i-- > 0 && !catalog_is_full(catalog);) {
+        const struct open_span *open = thread->work->open->pdata[i];
+
+        if (open->kind == SPAN_THUNK && !launcher->op && !launcher->module)
+            launcher->op = catalog_text(catalog, open->name);
+        if (open->kind == SPAN_EXECUTION && open->group == GROUP_GPU_LAUNCH && !launcher->module) {
+            launcher->module = catalog_text(catalog, open->name);
+            launcher->program = open->program;
+        }
+        if (open->kind == SPAN_ANNOTATION && open->jax == NOT_JAXS && !around.annotation)
+            around.annotation = catalog_text(catalog, open->name);
+        if (open->callers && !around.call)
+            around.call = open->callers->source;
+        around.is_dispatching |= open->kind == SPAN_DISPATCH || open->kind == SPAN_EXECUTION;
+        around.is_compiling |= span_is_compiling(open);
+    }
+    return around;
+}
+
+static bool is_transferring(const struct stack *stack)
+{
+    static const char *const marks[] = {"DevicePut",  "device_put",   "BufferFromHost",
+                                        "CopyToHost", "AsNumPyArray", "ToLiteral"};
+
+    for (; stack; stack = stack->parent)
+        for (size_t i = 0; i < G_N_ELEMENTS(marks); i++)
+            if (strstr(stack->frame->name, marks[i]))
+                return true;
+    return false;
+}
+
+static struct activity activity_in(const struct sample *sample)
+{
+    return (struct activity){sample->role == ROLE_COMPILER    ? IDLE_COMPILE
+                             : is_transferring(sample->stack) ? IDLE_TRANSFER
+                             : sample->role == ROLE_RUNTIME   ? IDLE_DISPATCH
+                                                              : IDLE_PYTHON,
+                             .source = sample->source};
+}
+
+static struct activity activity_asleep(const struct thread_work *work)
+{
+    struct activity activity = {IDLE_INPUT, work->wait_reason,
+                                work->wait_stack ? work->wait_stack->source : NULL};
+
+    if (work->wait_reason == WAIT_RESULT)
+        activity.cause = IDLE_DISPATCH;
+    else if (work->wait_reason == WAIT_COMPILER)
+        activity.cause = IDLE_COMPILE;
+    else if (work->wait_reason == WAIT_GIL)
+        activity.cause = IDLE_PYTHON;
+    else if (work->wait_reason == WAIT_OTHER)
+        activity.cause = IDLE_UNKNOWN;
+    return activity;
+}
+
+/* Where launches are not probed, only the latest sample tells dispatch from Python. */
+static struct activity find_activity(const struct thread *thread, const struct surroundings *around,
+                                     const struct sample *sample)
+{
+    struct thread_work *work = thread->work;
+
+    if (sample)
+        work->sampled = activity_in(sample);
+    if (around->is_compiling)
+        return (struct activity){IDLE_COMPILE, .source = around->call};
+    if (work->is_halted || work->runnable_since)
+        return (struct activity){IDLE_SCHEDULER, work->is_halted ? WAIT_STOPPED : WAIT_CPU};
+    if (around->is_dispatching && !(sample && work->sampled.cause == IDLE_TRANSFER))
+        return (struct activity){IDLE_DISPATCH, .source = around->call};
+    if (work->asleep_since)
+        return activity_asleep(work);
+    if (thread->process->work->windows[GROUP_LAUNCH].state == WINDOW_ON)
+        return sample ? work->sampled : (struct activity){IDLE_PYTHON};
+    work->sampled.is_estimate = true;
+    return work->sampled;
+}
+
+static void add_moment(struct replay *replay, struct thread *thread, uint64_t time,
+                       const struct sample *sample, bool is_edge)
+{
+    struct thread_work *work = thread->work;
+
+    if (!replay->has_helpers)
+        return;
+    if (!work->history)
+        work->history = g_array_new(false, false, sizeof(struct moment));
+    if (work->history->len == MAX_MOMENTS)
+        g_array_remove_range(work->history, 0, MAX_MOMENTS / 2);
+
+    uint64_t last = work->history->len
+                        ? g_array_index(work->history, struct moment, work->history->len - 1).time
+                        : 0;
+    struct surroundings around = look_around(replay->timeline->catalog, thread);
+    struct moment moment = {MAX(time, last), around.launcher,
+                            find_activity(thread, &around, sample), is_edge};
+
+    moment.launcher.source = around.call;
+    moment.activity.annotation = around.annotation;
+    g_array_append_val(work->history, moment);
+}
+
+void history_note_span(struct replay *replay, struct thread *thread, uint64_t time)
+{
+    add_moment(replay, thread, time, NULL, true);
+}
+
+void history_note(struct replay *replay, struct thread *thread, uint64_t time,
+                  const struct sample *sample)
+{
+    if (thread->work->driver)
+        add_moment(replay, thread, time, sample, false);
+}
+
+static size_t count_until(const struct thread *thread, uint64_t time)
+{
+    const GArray *history = thread->work->history;
+
+    return history ? count_up_to(history->data, history->len, sizeof(struct moment), time) : 0;
+}
+
+#define MOMENT(thread, index) (&g_array_index((thread)->work->history, struct moment, index))
+
+struct moment history_at(const struct thread *thread, uint64_t time)
+{
+    size_t count = count_until(thread, time);
+
+    return count ? *MOMENT(thread, count - 1) : (struct moment){0};
+}
+
+bool history_has_edge(const struct thread *thread, uint64_t begin, uint64_t end)
+{
+    for (size_t i = count_until(thread, begin - 1); i < count_until(thread, end); i++)
+        if (MOMENT(thread, i)->is_edge)
+            return true;
+    return false;
+}
+
+struct activity_sum {
+    struct activity activity;
+    uint64_t ns;
+    uint64_t source_ns; /* of the longest moment that has a line */
+};
+
+static void add_to(struct activity_sum sums[MAX_ACTIVITIES], struct activity activity, uint64_t ns)
+{
+    struct activity_sum *sum = sums;
+
+    while (sum < sums + MAX_ACTIVITIES && sum->ns &&
+           (sum->activity.cause != activity.cause || sum->activity.reason != activity.reason))
+        sum++;
+    if (sum == sums + MAX_ACTIVITIES || ns == 0)
+        return;
+    if (!sum->ns || (activity.source && ns > sum->source_ns)) {
+        sum->activity = activity;
+        sum->source_ns = activity.source ? ns : 0;
+    }
+    sum->ns += ns;
+}
+
+/* A dispatch traces before it compiles, and only the compilation shows that it did. */
+struct activity history_describe(const struct thread *thread, struct stretch stretch,
+                                 uint64_t dispatch_ns)
+{
+    struct activity_sum sums[MAX_ACTIVITIES] = {0};
+    const struct activity_sum *longest = sums;
+    size_t first = MAX(count_until(thread, stretch.begin), 1) - 1;
+    size_t last = count_until(thread, stretch.end);
+    bool compiles = false;
+
+    for (size_t i = first; i < last; i++)
+        compiles |= MOMENT(thread, i)->activity.cause == IDLE_COMPILE;
+    for (size_t i = first; i < last; i++) {
+        struct activity activity = MOMENT(thread, i)->activity;
+
+        if (compiles && activity.cause == IDLE_DISPATCH)
+            activity.cause = IDLE_COMPILE;
+        add_to(sums, activity,
+               elapsed(MAX(MOMENT(thread, i)->time, stretch.begin),
+                       i + 1 < last ? MOMENT(thread, i + 1)->time : stretch.end));
+    }
+    if (last == 0)
+        add_to(sums, (struct activity){IDLE_UNKNOWN}, elapsed(stretch.begin, stretch.end));
+    add_to(sums, (struct activity){IDLE_DISPATCH}, dispatch_ns);
+
+    for (size_t i = 1; i < MAX_ACTIVITIES; i++)
+        longest = sums[i].ns > longest->ns ? &sums[i] : longest;
+    return longest->activity;
+}

@@ -1,0 +1,148 @@
+#include "replay/state.h"
+
+/* However high the recorder put the probes' cost, the job is taken to have had this much. */
+#define LEAST_UNDISTURBED 0.1
+
+static void draw_gap(struct replay *replay, const struct process *process, size_t group,
+                     uint64_t begin, uint64_t end)
+{
+    g_autofree char *track = group < GROUP_NATIVE
+                                 ? g_strdup_printf("Gaps in %s", probe_group_name((unsigned)group))
+                                 : g_strdup_printf("Gaps in --probe %zu", group - GROUP_NATIVE + 1);
+    struct mark mark = {
+        .process = process, .track = track, .text = "not probed", .begin = begin, .end = end};
+
+    EMIT(replay, mark, &mark);
+}
+
+/* The job ran faster in the gaps than in the window, by what the probes took. */
+static void weigh_window(struct replay *replay, struct process *process, size_t group)
+{
+    struct window *window = &process->work->windows[group];
+    struct window_weight weight = {process, (uint32_t)group,
+                                   (double)window->gap_ns / (double)MAX(window->undisturbed_ns, 1)};
+
+    EMIT(replay, weight, &weight);
+    window->earlier_ns = window->undisturbed_ns;
+    window->gap_ns = window->undisturbed_ns = 0;
+}
+
+static void account_for(struct replay *replay, struct process *process, size_t group,
+                        enum window_state next, uint64_t length, uint64_t cost)
+{
+    struct window *window = &process->work->windows[group];
+
+    if (window->state == WINDOW_ON) {
+        window->undisturbed_ns =
+            MAX(elapsed(cost, length), (uint64_t)(LEAST_UNDISTURBED * (double)length));
+        if (next == WINDOW_OFF) {
+            /* One span in a window that was cut to a moment must not stand for a whole gap. */
+            window->undisturbed_ns = MAX(window->undisturbed_ns, window->earlier_ns / 4);
+            weigh_window(replay, process, group);
+        }
+    } else if (window->state == WINDOW_PAUSED && !window->awaited) {
+        uint64_t for_next = next != WINDOW_ON ? 0 : window->undisturbed_ns ? length / 2 : length;
+
+        process->has_op_gaps |= group == GROUP_OP;
+        process->gap_ns[group] += length;
+        window->gap_ns += length - for_next;
+        weigh_window(replay, process, group);
+        window->gap_ns = for_next;
+    }
+}
+
+/* `process` is NULL for the scheduler's window. */
+static void change_window(struct replay *replay, struct process *process, size_t group,
+                          enum window_state state, uint64_t time, uint64_t cost)
+{
+    struct window *window = process ? &process->work->windows[group] : &replay->sched;
+    struct coverage *total = &replay->coverage[group];
+    uint64_t length = elapsed(window->since, time);
+
+    if (window->state == state)
+        return;
+    if (process)
+        steps_advance_process(replay, process, time);
+    for (size_t i = 0; !process && i < replay->timeline->processes->len; i++)
+        steps_advance_process(replay, replay->timeline->processes->pdata[i], time);
+    if (window->state == WINDOW_ON) {
+        if (process)
+            spans_cut_process(replay, process, (uint32_t)group, time);
+        else
+            sched_forget(replay, time);
+        if (process && group == GROUP_LAUNCH && state == WINDOW_PAUSED)
+            launches_pause(replay, process);
+        total->on_ns += length;
+    } else if (window->state == WINDOW_PAUSED) {
+        draw_gap(replay, process, group, window->since, window->since + length);
+        *(window->awaited ? &total->awaited_ns : &total->paused_ns) += length;
+
+        replay->late_forks += window->awaited && group == GROUP_LAUNCH;
+    }
+    if (process)
+        account_for(replay, process, group, state, length, cost);
+    window->awaited = false;
+    window->opened_at = window->state == WINDOW_OFF && state == WINDOW_ON ? time : 0;
+    window->state = state;
+    window->since = MAX(window->since, time);
+    if (process && (group == GROUP_LAUNCH || group == GROUP_ANNOTATION))
+        process->probed_since =
+            process->work->windows[GROUP_LAUNCH].state == WINDOW_ON &&
+                    process->work->windows[GROUP_ANNOTATION].state != WINDOW_PAUSED
+                ? time
+                : 0;
+}
+
+void windows_take(struct replay *replay, const struct record *record)
+{
+    enum window_state state = (enum window_state)record->window.state;
+    size_t group = record->window.group;
+
+    if (group >= GROUP_COUNT || record->window.state > WINDOW_PAUSED)
+        return;
+    if (group == GROUP_SCHED) {
+        change_window(replay, NULL, group, state, record->time, 0);
+        return;
+    }
+
+    struct process *process = tasks_process(replay, record->window.pid);
+    if (process->exited)
+        return;
+    if (!process->has_probes) {
+        process->has_probes = true;
+        EMIT(replay, process, process);
+    }
+    change_window(replay, process, group, state, record->time, record->window.cost);
+}
+
+uint64_t windows_gap_ns(const struct process *process, uint32_t group, uint64_t time)
+{
+    const struct window *window = &process->work->windows[group];
+
+    return process->gap_ns[group] +
+           (window->state == WINDOW_PAUSED && !window->awaited ? elapsed(window->since, time) : 0);
+}
+
+/* A forked child has its parent's libraries at once, but its probes only a moment later. */
+void windows_inherit(struct process *child, uint64_t time)
+{
+    for (size_t group = 0; child->parent && group < GROUP_COUNT; group++)
+        if (child->parent->work->windows[group].state != WINDOW_OFF)
+            child->work->windows[group] =
+                (struct window){.state = WINDOW_PAUSED, .since = time, .awaited = true};
+}
+
+/* A child that goes straight on to exec has missed nothing. */
+void windows_disinherit(struct process *child)
+{
+    for (size_t group = 0; group < GROUP_COUNT; group++)
+        if (child->work->windows[group].awaited)
+            child->work->windows[group] = (struct window){0};
+}
+
+void windows_close(struct replay *replay, struct process *process, uint64_t time)
+{
+    for (size_t group = 0; group < GROUP_COUNT; group++)
+        if (process || group == GROUP_SCHED)
+            change_window(replay, process, group, WINDOW_OFF, time, 0);
+}

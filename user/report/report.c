@@ -1,0 +1,238 @@
+#include "report/report.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "analysis/findings.h"
+#include "base/text.h"
+
+#define IDLE_RATIO 100 /* of the recording's length to its CPU time */
+#define IDLE_WAITS 3
+#define NOTICE_ENDING 60 /* notices that end alike differ only in what they name */
+
+/* Returns how many of the rows are to be shown, which come first. `total` is how many there were.
+ */
+static size_t list_rows(const struct timeline *timeline, const struct tally *tally,
+                        const struct view *view, struct row_limits limits, GPtrArray *rows,
+                        size_t *total)
+{
+    view->list(timeline, tally, rows);
+    if (view->limit_depth)
+        view->limit_depth(rows, limits.depth);
+    *total = rows->len;
+    if (view->limit_depth && limits.top < rows->len)
+        view->trim(rows, limits.top);
+    return MIN(rows->len, limits.top);
+}
+
+static void print_brief(const struct timeline *timeline, const struct tally *tally,
+                        const struct view *view, size_t limit)
+{
+    g_autoptr(GPtrArray) rows = g_ptr_array_new();
+    g_autoptr(Table) table = table_new(view->headings);
+
+    view->list(timeline, tally, rows);
+
+    size_t total = rows->len;
+    if (view->trim)
+        view->trim(rows, limit);
+    if (rows->len == 0)
+        return;
+
+    limit = MIN(limit, rows->len);
+    for (size_t i = 0; i < limit; i++)
+        (view->add_brief_cells ? view->add_brief_cells : view->add_cells)(rows->pdata[i], table);
+    putchar('\n');
+    table_print(table, stdout);
+    if (total > limit)
+        printf("... and %zu more (--by %s)\n", total - limit, view->name);
+}
+
+static void print_view(const struct timeline *timeline, const struct tally *tally,
+                       const struct view *view, struct row_limits limits)
+{
+    g_autoptr(GPtrArray) rows = g_ptr_array_new();
+    g_autoptr(Table) table = table_new(view->headings);
+    size_t total;
+    size_t shown = list_rows(timeline, tally, view, limits, rows, &total);
+
+    if (shown == 0) {
+        puts(view->if_empty);
+        return;
+    }
+
+    for (size_t i = 0; i < shown; i++)
+        view->add_cells(rows->pdata[i], table);
+    table_print(table, stdout);
+    if (total > shown)
+        printf("... and %zu more\n", total - shown);
+    if (view->legend)
+        printf("\n%s\n", view->legend);
+}
+
+/* The summary gives one line to the governor's gaps, which most recordings have, and one to each
+ * sort of notice. */
+static void print_notices(const struct timeline *timeline, bool in_brief)
+{
+    g_autoptr(GString) gaps = g_string_new(NULL);
+    g_autoptr(GHashTable) endings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    size_t alike = 0;
+
+    for (size_t i = 0; i < timeline->notices->len; i++) {
+        g_autofree char *text = text_for_terminal(timeline->notices->pdata[i]);
+        const char *end =
+            in_brief && g_str_has_prefix(text, GAP_NOTICE) ? strstr(text, " of the time") : NULL;
+        const char *ending = text + strlen(text) - MIN(strlen(text), NOTICE_ENDING);
+
+        fputs(i == 0 ? "\n" : "", stdout);
+        if (end)
+            g_string_append_printf(gaps, "%s%.*s", gaps->len ? ", " : "",
+                                   (int)(end - text - strlen(GAP_NOTICE)),
+                                   text + strlen(GAP_NOTICE));
+        else if (in_brief && !g_hash_table_add(endings, g_strdup(ending)))
+            alike++;
+        else
+            printf("Notice: %s\n", text);
+    }
+    if (alike)
+        printf("... and %zu more like these (--by module)\n", alike);
+    if (gaps->len == 0)
+        return;
+    g_string_replace(gaps, " were probed for", "", 0);
+    g_string_replace(gaps, " was probed for", "", 0);
+    printf("Notice: " GAP_NOTICE "some was probed only part of the time (~ marks estimates): %s\n",
+           gaps->str);
+}
+
+static void print_findings(const struct timeline *timeline, const struct tally *tally)
+{
+    g_autoptr(GPtrArray) findings = findings_list(timeline, tally);
+
+    for (size_t i = 0; i < findings->len; i++) {
+        const struct finding *finding = findings->pdata[i];
+        g_autofree char *evidence = text_for_terminal(finding->evidence);
+
+        printf("\nFinding: %s. %s\n   Next: %s\n", finding->title, evidence, finding->next_step);
+    }
+}
+
+static void put_findings(json_object *array, const struct timeline *timeline,
+                         const struct tally *tally)
+{
+    g_autoptr(GPtrArray) findings = findings_list(timeline, tally);
+
+    for (size_t i = 0; i < findings->len; i++) {
+        const struct finding *finding = findings->pdata[i];
+        json_object *object = json_append_object(array);
+
+        json_put_text(object, "kind", finding->kind);
+        json_put_text(object, "evidence", finding->evidence);
+        json_put_text(object, "next_step", finding->next_step);
+    }
+}
+
+static void print_heading(const struct timeline *timeline, const struct tally *tally)
+{
+    g_autofree char *length = text_from_duration(timeline->end - timeline->begin);
+    g_autofree char *host = text_for_terminal(timeline->host);
+    g_autoptr(GPtrArray) compiles = g_ptr_array_new();
+    uint64_t count = 0;
+    uint64_t ns = 0;
+    guint processes = timeline->processes->len;
+
+    printf("%s on %s: %u process%s, %u thread%s", length, host, processes,
+           processes == 1 ? "" : "es", timeline->threads->len, plural(timeline->threads->len));
+    compile_log_list(tally->compiles, compiles);
+    for (size_t i = 0; i < compiles->len; i++) {
+        count += ((const struct compile_row *)compiles->pdata[i])->count;
+        ns += COMPILE_TOTAL((const struct compile_row *)compiles->pdata[i]);
+    }
+
+    g_autofree char *total = text_from_duration(ns);
+    if (count > 0)
+        printf(", %" PRIu64 " compilation%s (%s)", count, plural(count), total);
+    printf(", %" PRIu64 " samples, %" PRIu64 " events lost", timeline->quality.samples,
+           timeline->quality.lost_events);
+    if (timeline->quality.overhead >= 0)
+        printf(", overhead ~%.1f%%", 100 * timeline->quality.overhead);
+    putchar('\n');
+}
+
+void report_summary(const struct timeline *timeline, const struct tally *tally)
+{
+    g_autoptr(GPtrArray) series = step_log_list(tally->steps);
+
+    print_heading(timeline, tally);
+    if (series->len > 0)
+        step_view_print_brief(timeline, series->pdata[0]);
+    for (const struct view *const *view = views; *view; view++)
+        if ((*view)->summary_rows)
+            print_brief(timeline, tally, *view, (*view)->summary_rows);
+    if (series->len == 0 && g_hash_table_size(tally->waits) > 0 &&
+        timeline->quality.sampled_ns < (timeline->end - timeline->begin) / IDLE_RATIO) {
+        print_brief(timeline, tally, &wait_view, IDLE_WAITS);
+        puts("\nAlmost nothing ran. If the job hangs, `sudo jitscope stacks -p PID` shows where.");
+    }
+    print_findings(timeline, tally);
+    print_notices(timeline, true);
+}
+
+void report_table(const struct timeline *timeline, const struct tally *tally,
+                  const struct view *view, struct row_limits limits)
+{
+    if (view->print)
+        view->print(timeline, tally);
+    else
+        print_view(timeline, tally, view, limits);
+    print_notices(timeline, false);
+}
+
+static void put_rows(const struct timeline *timeline, const struct tally *tally,
+                     const struct view *view, struct row_limits limits, json_object *array)
+{
+    g_autoptr(GPtrArray) rows = g_ptr_array_new();
+    size_t total;
+    size_t shown = list_rows(timeline, tally, view, limits, rows, &total);
+
+    for (size_t i = 0; i < shown; i++)
+        view->add_fields(rows->pdata[i], json_append_object(array));
+}
+
+static void put_quality(json_object *object, const struct quality *quality)
+{
+    json_put_count(object, "lost_events", quality->lost_events);
+    json_put_count(object, "samples", quality->samples);
+    json_put_count(object, "unnamed_samples", quality->unnamed_samples);
+    json_put_count(object, "broken_stacks", quality->broken_stacks);
+    json_put_count(object, "inferred_samples", quality->inferred_samples);
+    json_put_count(object, "lost_samples", quality->lost_samples);
+    json_put_count(object, "gpu_records", quality->gpu_records);
+    json_put_count(object, "lost_gpu_records", quality->lost_gpu_records);
+    json_put_count(object, "sampled_ns", quality->sampled_ns);
+    json_put_ratio(object, "coverage", quality->coverage);
+    json_put_ratio(object, "scheduling_coverage", quality->sched_coverage);
+    if (quality->overhead >= 0)
+        json_put_ratio(object, "overhead", quality->overhead);
+    else
+        json_put_null(object, "overhead");
+    json_put_count(object, "truncated_spans", quality->truncated_spans);
+    json_put_flag(object, "complete", quality->complete);
+}
+
+void report_json(const struct timeline *timeline, const struct tally *tally,
+                 const struct view *view, struct row_limits limits)
+{
+    json_object *document = json_document();
+
+    json_put_text(document, "by", view->name);
+    json_put_text(document, "host", timeline->host);
+    json_put_count(document, "duration_ns", timeline->end - timeline->begin);
+    if (view->put)
+        view->put(timeline, tally, document);
+    else
+        put_rows(timeline, tally, view, limits, json_put_array(document, "rows"));
+    put_findings(json_put_array(document, "findings"), timeline, tally);
+    put_quality(json_put_object(document, "quality"), &timeline->quality);
+    json_put_texts(document, "notices", timeline->notices);
+    json_print(document);
+}

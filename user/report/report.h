@@ -1,0 +1,18 @@
+/* Prints reports on stdout. */
+#pragma once
+
+#include "report/views.h"
+
+/* Which rows of a view to give. SIZE_MAX is no limit. */
+struct row_limits {
+    size_t top;
+    size_t depth;
+};
+
+/* One screen: the top of each view. */
+void report_summary(const struct timeline *timeline, const struct tally *tally);
+
+void report_table(const struct timeline *timeline, const struct tally *tally,
+                  const struct view *view, struct row_limits limits);
+void report_json(const struct timeline *timeline, const struct tally *tally,
+                 const struct view *view, struct row_limits limits);

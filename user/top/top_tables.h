@@ -1,0 +1,41 @@
+/* What `top` shows of one short capture, as lines of text. */
+#pragma once
+
+#include "report/views.h"
+
+enum pane {
+    PANE_PROCESSES,
+    PANE_MODULES,
+    PANE_SCOPES,
+    PANE_OPS,
+    PANE_COUNT
+};
+
+enum board_order {
+    BY_TIME,
+    BY_RATE,
+    BY_NAME,
+    ORDER_COUNT
+};
+
+/* What the user has drilled down to. 0 and NULL mean all. */
+struct focus {
+    uint32_t pid;
+    char *module;
+    char *scope;
+};
+
+struct board_pane {
+    char **lines;    /* the headings, and then a line for each key */
+    GPtrArray *keys; /* a pid, a module's name, a scope's path; or "" */
+};
+
+struct board {
+    char *title;
+    char *notice; /* or NULL */
+    struct board_pane panes[PANE_COUNT];
+};
+
+struct board *board_new(struct capture_reader *reader, const struct focus *focus,
+                        enum board_order order, GError **error);
+void board_free(struct board *board);
