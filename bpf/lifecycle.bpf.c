@@ -49,7 +49,7 @@ static __always_inline void start_program(__u32 pid)
 static __always_inline void submit_named(enum event_type type, struct task_struct *task,
                                          const char *name, __u32 parent)
 {
-    struct task_event event = {};
+    struct thread_event event = {};
 
     fill_header(&event.header, type, process_id(task), thread_id(task));
     event.parent = parent;
@@ -101,7 +101,7 @@ SEC("tp_btf/sched_process_exit")
 int BPF_PROG(on_exit, struct task_struct *task)
 {
     struct signal_struct *signal = task->signal;
-    struct task_event event = {};
+    struct thread_event event = {};
     __u32 pid = target_pid(task);
 
     if (!pid)

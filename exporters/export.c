@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "replay/replay.h"
 
 static const struct format {
     const char *name;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/outdir.h"
-#include "model/timeline.h"
+#include "replay/replay.h"
 
 #define PERFETTO_FILE_NAME "trace.pftrace"
 #define PPROF_FILE_NAME "profile.pb.gz"

@@ -14,7 +14,7 @@ struct packed {
 };
 
 struct cached_mark {
-    const void *subject;
+    const void *series;
     const struct process *process;
     uint32_t rank;
     struct packed parts[2];
@@ -28,14 +28,13 @@ struct mark_cache {
 /* NULL if the mark does not recur. The first part is empty unless it has been seen lately. */
 static inline struct cached_mark *mark_cache_find(struct mark_cache *cache, const struct mark *mark)
 {
-    uint64_t hash = ((uintptr_t)mark->subject + mark->rank) * UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t hash = ((uintptr_t)mark->series + mark->rank) * UINT64_C(0x9e3779b97f4a7c15);
     struct cached_mark *slot = &cache->slots[(hash >> 32) % MARK_CACHE_SIZE];
 
-    if (!mark->subject)
+    if (!mark->series)
         return NULL;
-    if (slot->subject != mark->subject || slot->process != mark->process ||
-        slot->rank != mark->rank)
-        *slot = (struct cached_mark){mark->subject, mark->process, mark->rank};
+    if (slot->series != mark->series || slot->process != mark->process || slot->rank != mark->rank)
+        *slot = (struct cached_mark){mark->series, mark->process, mark->rank};
     return slot;
 }
 

@@ -344,7 +344,7 @@ struct sched_event {
     __u32 unused;
 };
 
-struct task_event {
+struct thread_event {
     struct event_header header;
     __u32 parent; /* FORK: the forking process */
     __u32 status; /* EXIT: as from wait() */

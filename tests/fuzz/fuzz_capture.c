@@ -1,4 +1,4 @@
-/* A capture, through every report and exporter, and the agent's watch and excerpts.
+/* A capture, through every report and exporter, and the agent's metrics and excerpts.
  *
  * The input is a whole file if it begins as one, and otherwise the records of one chunk, since no
  * mutation would get past the checksum. */
@@ -11,6 +11,7 @@
 #include "base/io.h"
 #include "capture/excerpt.h"
 #include "exporters/export.h"
+#include "replay/replay.h"
 #include "report/report.h"
 #include "support.h"
 
@@ -59,8 +60,8 @@ static void pass_through_the_agent(struct capture_reader *reader)
         return;
 
     struct excerpt *excerpt = excerpt_new(true, EVERY_USER);
-    struct watch *watch = watch_new();
-    struct record_output *watched = watch_output(watch, &nowhere);
+    struct live_metrics *live = live_metrics_new();
+    struct record_output *watched = live_metrics_output(live, &nowhere);
     size_t count = 0;
     do {
         watched->write(watched, &record);
@@ -68,8 +69,8 @@ static void pass_through_the_agent(struct capture_reader *reader)
         if (++count % 64 == 0)
             excerpt_begin(excerpt, &nowhere, record.time);
     } while (capture_read(reader, &record));
-    g_free(watch_render(watch, EVERY_USER));
-    watch_free(watch);
+    g_free(live_metrics_render(live, EVERY_USER));
+    live_metrics_free(live);
     excerpt_free(excerpt);
 }
 

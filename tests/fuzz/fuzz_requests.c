@@ -10,8 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static struct service service;
     int ends[2];
 
-    if (!service.desk)
-        service = (struct service){desk_new(scratch_folder()), watch_new()};
+    if (!service.requests)
+        service = (struct service){capture_requests_new(scratch_folder()), live_metrics_new()};
     service.token = size % 2 ? "secret" : NULL;
     g_assert_true(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
 
@@ -23,6 +23,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_assert_true(write_all(client, data, size));
     shutdown(client, SHUT_WR);
     protocol->serve(&(struct caller){&service, server, 1000});
-    g_assert_false(desk_update(service.desk, 0).has_orders);
+    g_assert_false(capture_requests_update(service.requests, 0).has_orders);
     return 0;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "frameworks/xla/hlo_reader.h"
 #include "frameworks/xla/onednn.h"
 #include "job_module.h"
 #include "symbols/jit_list.h"

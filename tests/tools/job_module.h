@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "frameworks/inspect.h"
 #include "frameworks/xla/cxx.h"
+#include "frameworks/xla/hlo_reader.h"
 #include "frameworks/xla/hlo_registry.h"
-#include "hlo/module.h"
 #include "target/process.h"
 
 struct job_module {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/io.h"
-#include "model/timeline.h"
+#include "replay/replay.h"
 
 #define PID 10
 #define START 1000

@@ -27,7 +27,7 @@ struct agent {
     struct agent_options *options;
     struct outdir *state;
     struct service service;
-    struct gate *gates[2];
+    struct listener *listeners[2];
     bool has_begun;
     bool is_done;
 };
@@ -85,7 +85,7 @@ static void dump_incidents(const struct agent *agent, uint64_t flushed_until)
 {
     struct incident incident;
 
-    while (watch_take_incident(agent->service.watch, flushed_until, &incident)) {
+    while (live_metrics_take_incident(agent->service.live, flushed_until, &incident)) {
         g_autoptr(GError) error = NULL;
         g_autofree char *label =
             g_strdup_printf("%s-%u", dump_reason_name(incident.reason), incident.pid);
@@ -95,7 +95,7 @@ static void dump_incidents(const struct agent *agent, uint64_t flushed_until)
 
         say("process %u was %s; %s %s", incident.pid, incident.text,
             path ? "dumped into" : "there is no dump, because", path ? path : error->message);
-        watch_count_dump(agent->service.watch, incident.reason, path);
+        live_metrics_count_dump(agent->service.live, incident.reason, path);
     }
 }
 
@@ -113,7 +113,7 @@ static void keep_earlier_run(const struct agent *agent)
         path ? "is kept in" : "could not be kept, because", path ? path : error->message);
 }
 
-static bool open_gates(struct agent *agent, GError **error)
+static bool open_listeners(struct agent *agent, GError **error)
 {
     struct endpoint *endpoints[] = {&agent->options->grpc, &agent->options->http};
     const struct protocol *protocols[] = {&grpc_protocol, &http_protocol};
@@ -130,7 +130,7 @@ static bool open_gates(struct agent *agent, GError **error)
     privileges_keep(PRIVILEGES_FOR_JOBS); /* the ports are bound */
     for (size_t i = 0; i < G_N_ELEMENTS(listeners); i++)
         if (listeners[i] >= 0)
-            agent->gates[i] = gate_open(listeners[i], protocols[i], &agent->service);
+            agent->listeners[i] = listener_open(listeners[i], protocols[i], &agent->service);
     return ok;
 }
 
@@ -147,24 +147,25 @@ static void announce(const struct agent *agent)
 static void keep_recording(struct agent *agent, struct recorder *recorder,
                            const struct flight *flight)
 {
-    struct desk *desk = agent->service.desk;
+    struct capture_requests *requests = agent->service.requests;
     uint64_t trimmed_at = 0;
 
     while (!agent->is_done && !flight_is_worn(flight)) {
         struct recorder_progress progress = recorder_poll(recorder);
-        struct desk_needs needs = desk_update(desk, flight_flushed_until(flight));
+        struct capture_requests_needs needs =
+            capture_requests_update(requests, flight_flushed_until(flight));
 
         recorder_look_closely(recorder, needs.wants_detail);
         if (needs.wants_flush)
             recorder_tick(recorder);
-        watch_set_flight_bytes(agent->service.watch, flight_bytes(flight));
+        live_metrics_set_flight_bytes(agent->service.live, flight_bytes(flight));
         dump_incidents(agent, flight_flushed_until(flight));
         if (clock_now() > trimmed_at + TRIM_INTERVAL) {
             malloc_trim(0);
             trimmed_at = clock_now();
         }
-        desk_wait(desk,
-                  needs.has_orders ? MIN(progress.next_poll_ns, BUSY_POLL) : progress.next_poll_ns);
+        capture_requests_wait(requests, needs.has_orders ? MIN(progress.next_poll_ns, BUSY_POLL)
+                                                         : progress.next_poll_ns);
         agent->is_done = signals_stop_is_pending() ||
                          (progress.processes == 0 && agent->options->recorder.selection.pids->len);
     }
@@ -181,13 +182,14 @@ static bool record_once(struct agent *agent, GError **error)
     keep_earlier_run(agent);
 
     struct flight *flight = flight_new(agent->state, &limits);
-    bool started =
-        recorder_start(recorder, watch_output(agent->service.watch, flight_output(flight)), error);
+    bool started = recorder_start(
+        recorder, live_metrics_output(agent->service.live, flight_output(flight)), error);
     if (started) {
         recorder_tick(recorder);
         while (!flight_flushed_until(flight) && !signals_stop_is_pending())
-            desk_wait(agent->service.desk, MIN(recorder_poll(recorder).next_poll_ns, BUSY_POLL));
-        desk_update(agent->service.desk, flight_flushed_until(flight));
+            capture_requests_wait(agent->service.requests,
+                                  MIN(recorder_poll(recorder).next_poll_ns, BUSY_POLL));
+        capture_requests_update(agent->service.requests, flight_flushed_until(flight));
         if (!agent->has_begun)
             announce(agent);
         agent->has_begun = true;
@@ -209,16 +211,16 @@ bool agent_run(struct agent_options *options, GError **error)
     if (!state)
         return false;
 
-    struct agent agent = {
-        options, state,
-        .service = {desk_new(state), watch_new(), options->allowed, options->token}};
-    bool ok = open_gates(&agent, error);
+    struct agent agent = {options, state,
+                          .service = {capture_requests_new(state), live_metrics_new(),
+                                      options->allowed, options->token}};
+    bool ok = open_listeners(&agent, error);
 
     while (ok && !agent.is_done)
         ok = record_once(&agent, error);
-    for (size_t i = 0; i < G_N_ELEMENTS(agent.gates); i++)
-        gate_close(agent.gates[i]);
-    desk_free(agent.service.desk);
-    watch_free(agent.service.watch);
+    for (size_t i = 0; i < G_N_ELEMENTS(agent.listeners); i++)
+        listener_close(agent.listeners[i]);
+    capture_requests_free(agent.service.requests);
+    live_metrics_free(agent.service.live);
     return ok;
 }

@@ -18,7 +18,7 @@
 #define EXPORT_CPU_SECONDS 60
 #define WORK "work"
 
-struct desk {
+struct capture_requests {
     const struct outdir *state;
     GMutex work_lock; /* orders are filled one at a time */
     GMutex lock;
@@ -27,39 +27,39 @@ struct desk {
     uint64_t flushed_until;
 };
 
-struct desk *desk_new(const struct outdir *state)
+struct capture_requests *capture_requests_new(const struct outdir *state)
 {
-    struct desk *desk = g_new0(struct desk, 1);
+    struct capture_requests *requests = g_new0(struct capture_requests, 1);
 
-    desk->state = state;
-    desk->orders = g_ptr_array_new();
-    g_mutex_init(&desk->work_lock);
-    g_mutex_init(&desk->lock);
-    g_cond_init(&desk->placed);
+    requests->state = state;
+    requests->orders = g_ptr_array_new();
+    g_mutex_init(&requests->work_lock);
+    g_mutex_init(&requests->lock);
+    g_cond_init(&requests->placed);
     outdir_remove(state, WORK);
-    return desk;
+    return requests;
 }
 
-void desk_free(struct desk *desk)
+void capture_requests_free(struct capture_requests *requests)
 {
-    g_ptr_array_unref(desk->orders);
-    g_mutex_clear(&desk->work_lock);
-    g_mutex_clear(&desk->lock);
-    g_cond_clear(&desk->placed);
-    g_free(desk);
+    g_ptr_array_unref(requests->orders);
+    g_mutex_clear(&requests->work_lock);
+    g_mutex_clear(&requests->lock);
+    g_cond_clear(&requests->placed);
+    g_free(requests);
 }
 
-#define HOLD_LOCK(desk)                                                                            \
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&(desk)->lock)
+#define HOLD_LOCK(requests)                                                                        \
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&(requests)->lock)
 
-bool desk_place(struct desk *desk, struct order *order, GError **error)
+bool capture_requests_place(struct capture_requests *requests, struct order *order, GError **error)
 {
-    HOLD_LOCK(desk);
+    HOLD_LOCK(requests);
     size_t own = 0;
     size_t users = 0;
 
-    for (size_t i = 0; i < desk->orders->len; i++) {
-        const struct order *other = desk->orders->pdata[i];
+    for (size_t i = 0; i < requests->orders->len; i++) {
+        const struct order *other = requests->orders->pdata[i];
 
         own += other->user == order->user;
         users += other->user != EVERY_USER;
@@ -67,22 +67,23 @@ bool desk_place(struct desk *desk, struct order *order, GError **error)
     if (order->user == EVERY_USER ? own >= MAX_FOR_ROOT
                                   : own >= MAX_FOR_A_USER || users >= MAX_FOR_USERS)
         return fail(error, "too many captures are under way (try again when one has ended)");
-    g_ptr_array_add(desk->orders, order);
-    g_cond_signal(&desk->placed);
+    g_ptr_array_add(requests->orders, order);
+    g_cond_signal(&requests->placed);
     return true;
 }
 
-void desk_withdraw(struct desk *desk, struct order *order)
+void capture_requests_withdraw(struct capture_requests *requests, struct order *order)
 {
-    HOLD_LOCK(desk);
-    g_ptr_array_remove_fast(desk->orders, order);
+    HOLD_LOCK(requests);
+    g_ptr_array_remove_fast(requests->orders, order);
 }
 
-void desk_cut_short(struct desk *desk, uint32_t user, const char *session)
+void capture_requests_cut_short(struct capture_requests *requests, uint32_t user,
+                                const char *session)
 {
-    HOLD_LOCK(desk);
-    for (size_t i = 0; i < desk->orders->len; i++) {
-        struct order *order = desk->orders->pdata[i];
+    HOLD_LOCK(requests);
+    for (size_t i = 0; i < requests->orders->len; i++) {
+        struct order *order = requests->orders->pdata[i];
 
         if (order->kind == ORDER_TRACE && order->user == user &&
             strncmp(order->session, session, sizeof(order->session) - 1) == 0)
@@ -90,21 +91,22 @@ void desk_cut_short(struct desk *desk, uint32_t user, const char *session)
     }
 }
 
-bool desk_is_ready(struct desk *desk, const struct order *order)
+bool capture_requests_is_ready(struct capture_requests *requests, const struct order *order)
 {
-    HOLD_LOCK(desk);
-    return desk->flushed_until >= order->end || clock_now() > order->end + FLUSH_PATIENCE;
+    HOLD_LOCK(requests);
+    return requests->flushed_until >= order->end || clock_now() > order->end + FLUSH_PATIENCE;
 }
 
-struct desk_needs desk_update(struct desk *desk, uint64_t flushed_until)
+struct capture_requests_needs capture_requests_update(struct capture_requests *requests,
+                                                      uint64_t flushed_until)
 {
-    HOLD_LOCK(desk);
-    struct desk_needs needs = {.has_orders = desk->orders->len > 0};
+    HOLD_LOCK(requests);
+    struct capture_requests_needs needs = {.has_orders = requests->orders->len > 0};
     uint64_t now = clock_now();
 
-    desk->flushed_until = MAX(desk->flushed_until, flushed_until);
-    for (size_t i = 0; i < desk->orders->len; i++) {
-        const struct order *order = desk->orders->pdata[i];
+    requests->flushed_until = MAX(requests->flushed_until, flushed_until);
+    for (size_t i = 0; i < requests->orders->len; i++) {
+        const struct order *order = requests->orders->pdata[i];
 
         needs.wants_detail |= order->kind == ORDER_TRACE && now < order->end;
         needs.wants_flush |= now >= order->end && flushed_until < order->end;
@@ -112,16 +114,17 @@ struct desk_needs desk_update(struct desk *desk, uint64_t flushed_until)
     return needs;
 }
 
-void desk_wait(struct desk *desk, uint64_t ns)
+void capture_requests_wait(struct capture_requests *requests, uint64_t ns)
 {
-    HOLD_LOCK(desk);
-    g_cond_wait_until(&desk->placed, &desk->lock, g_get_monotonic_time() + (gint64)(ns / 1000));
+    HOLD_LOCK(requests);
+    g_cond_wait_until(&requests->placed, &requests->lock,
+                      g_get_monotonic_time() + (gint64)(ns / 1000));
 }
 
-bool desk_is_healthy(struct desk *desk)
+bool capture_requests_is_healthy(struct capture_requests *requests)
 {
-    HOLD_LOCK(desk);
-    return clock_now() < desk->flushed_until + 3 * FLUSH_PATIENCE;
+    HOLD_LOCK(requests);
+    return clock_now() < requests->flushed_until + 3 * FLUSH_PATIENCE;
 }
 
 /* In a process of its own, an export leaves the agent's memory as it was. */
@@ -162,15 +165,16 @@ static int open_only_trace(const struct outdir *work, GError **error)
     return -1;
 }
 
-static int fill(const struct desk *desk, const struct order *order, bool *is_empty, GError **error)
+static int fill(const struct capture_requests *requests, const struct order *order, bool *is_empty,
+                GError **error)
 {
-    g_autoptr(Outdir) work = outdir_open_child(desk->state, WORK, error);
+    g_autoptr(Outdir) work = outdir_open_child(requests->state, WORK, error);
     int fd = work ? outdir_create(work, CAPTURE_FILE_NAME, error) : -1;
     struct flight_request request = {order->end, order->end - MIN(order->begin, order->end),
                                      order->user};
     struct flight_result result;
 
-    if (fd < 0 || !flight_extract(desk->state->path, &request, fd, &result, error) ||
+    if (fd < 0 || !flight_extract(requests->state->path, &request, fd, &result, error) ||
         !run_export(work, order->kind == ORDER_TRACE ? "xspace" : "pprof", error))
         return -1;
     *is_empty = result.processes == 0;
@@ -181,12 +185,13 @@ static int fill(const struct desk *desk, const struct order *order, bool *is_emp
     return fd;
 }
 
-int desk_collect(struct desk *desk, const struct order *order, bool *is_empty, GError **error)
+int capture_requests_collect(struct capture_requests *requests, const struct order *order,
+                             bool *is_empty, GError **error)
 {
-    g_mutex_lock(&desk->work_lock);
+    g_mutex_lock(&requests->work_lock);
 
-    int fd = fill(desk, order, is_empty, error);
-    outdir_remove(desk->state, WORK);
-    g_mutex_unlock(&desk->work_lock);
+    int fd = fill(requests, order, is_empty, error);
+    outdir_remove(requests->state, WORK);
+    g_mutex_unlock(&requests->work_lock);
     return fd;
 }

@@ -7,7 +7,7 @@
 
 #define MAX_ORDER_LENGTH (300 * NS_PER_SECOND)
 
-struct desk;
+struct capture_requests;
 
 enum order_kind {
     ORDER_TRACE, /* an XSpace, recorded as closely as `record` would */
@@ -23,32 +23,35 @@ struct order {
 };
 
 /* Borrows the folder. */
-struct desk *desk_new(const struct outdir *state);
-void desk_free(struct desk *desk);
+struct capture_requests *capture_requests_new(const struct outdir *state);
+void capture_requests_free(struct capture_requests *requests);
 
-/* Borrows the order until desk_withdraw(). Fails if the user has too many. */
-bool desk_place(struct desk *desk, struct order *order, GError **error);
-void desk_withdraw(struct desk *desk, struct order *order);
+/* Borrows the order until capture_requests_withdraw(). Fails if the user has too many. */
+bool capture_requests_place(struct capture_requests *requests, struct order *order, GError **error);
+void capture_requests_withdraw(struct capture_requests *requests, struct order *order);
 
 /* Ends that user's orders for the session now. */
-void desk_cut_short(struct desk *desk, uint32_t user, const char *session);
+void capture_requests_cut_short(struct capture_requests *requests, uint32_t user,
+                                const char *session);
 
-bool desk_is_ready(struct desk *desk, const struct order *order);
+bool capture_requests_is_ready(struct capture_requests *requests, const struct order *order);
 
 /* Returns a descriptor of the result, or -1. */
-int desk_collect(struct desk *desk, const struct order *order, bool *is_empty, GError **error);
+int capture_requests_collect(struct capture_requests *requests, const struct order *order,
+                             bool *is_empty, GError **error);
 
-struct desk_needs {
+struct capture_requests_needs {
     bool has_orders;
     bool wants_detail;
     bool wants_flush;
 };
 
 /* The recorder's side: says how far the flight recorder has got. */
-struct desk_needs desk_update(struct desk *desk, uint64_t flushed_until);
+struct capture_requests_needs capture_requests_update(struct capture_requests *requests,
+                                                      uint64_t flushed_until);
 
 /* Returns early when an order is placed. */
-void desk_wait(struct desk *desk, uint64_t ns);
+void capture_requests_wait(struct capture_requests *requests, uint64_t ns);
 
 /* Whether the flight recorder has been written lately. */
-bool desk_is_healthy(struct desk *desk);
+bool capture_requests_is_healthy(struct capture_requests *requests);

@@ -15,11 +15,11 @@
 struct connection {
     struct caller caller;
     struct in6_addr host;
-    struct gate *gate;
+    struct listener *listener;
 };
 
-struct gate {
-    int listener;
+struct listener {
+    int socket;
     const struct protocol *protocol;
     const struct service *service;
     GThread *thread;
@@ -31,12 +31,12 @@ struct gate {
 static void serve(void *data, void *unused)
 {
     g_autofree struct connection *connection = data;
-    struct gate *gate = connection->gate;
+    struct listener *listener = connection->listener;
 
-    gate->protocol->serve(&connection->caller);
-    g_mutex_lock(&gate->lock);
-    g_ptr_array_remove_fast(gate->connections, connection);
-    g_mutex_unlock(&gate->lock);
+    listener->protocol->serve(&connection->caller);
+    g_mutex_lock(&listener->lock);
+    g_ptr_array_remove_fast(listener->connections, connection);
+    g_mutex_unlock(&listener->lock);
     close(connection->caller.fd);
 }
 
@@ -55,88 +55,89 @@ static bool identify(struct caller *caller, const struct net_address *peer)
     return kind == PEER_LOCAL;
 }
 
-static bool admit(struct gate *gate, struct connection *newcomer)
+static bool admit(struct listener *listener, struct connection *newcomer)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&gate->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&listener->lock);
     bool is_user = newcomer->caller.user != EVERY_USER;
     size_t own = 0;
     size_t users = 0;
 
-    for (size_t i = 0; i < gate->connections->len; i++) {
-        const struct connection *other = gate->connections->pdata[i];
+    for (size_t i = 0; i < listener->connections->len; i++) {
+        const struct connection *other = listener->connections->pdata[i];
 
         users += other->caller.user != EVERY_USER;
         own += other->caller.user == newcomer->caller.user &&
                (is_user || memcmp(&other->host, &newcomer->host, sizeof(other->host)) == 0);
     }
-    if (gate->connections->len == MAX_CONNECTIONS || own == MAX_FOR_A_CALLER ||
+    if (listener->connections->len == MAX_CONNECTIONS || own == MAX_FOR_A_CALLER ||
         (is_user && users == MAX_FOR_USERS))
         return false;
-    g_ptr_array_add(gate->connections, newcomer);
+    g_ptr_array_add(listener->connections, newcomer);
     return true;
 }
 
-static void take(struct gate *gate, int fd, const struct net_address *peer)
+static void take(struct listener *listener, int fd, const struct net_address *peer)
 {
     struct connection *connection = g_new(struct connection, 1);
 
-    *connection = (struct connection){{gate->service, fd, UINT32_MAX}, peer->host, gate};
+    *connection = (struct connection){{listener->service, fd, UINT32_MAX}, peer->host, listener};
     if (!identify(&connection->caller, peer)) {
-        gate->protocol->refuse(fd, 403, "this address is not in the agent's --allow\n");
-    } else if (!admit(gate, connection)) {
-        gate->protocol->refuse(fd, 429, "too many connections\n");
+        listener->protocol->refuse(fd, 403, "this address is not in the agent's --allow\n");
+    } else if (!admit(listener, connection)) {
+        listener->protocol->refuse(fd, 429, "too many connections\n");
     } else {
-        g_thread_pool_push(gate->servers, connection, NULL);
+        g_thread_pool_push(listener->servers, connection, NULL);
         return;
     }
-    watch_count_refusal(gate->service->watch);
+    live_metrics_count_refusal(listener->service->live);
     close(fd);
     g_free(connection);
 }
 
 static void *accept_all(void *data)
 {
-    struct gate *gate = data;
+    struct listener *listener = data;
     struct net_address peer;
 
-    while (!(net_wait(gate->listener, POLLIN, UINT64_MAX / 2) & POLLHUP)) {
-        int fd = net_accept(gate->listener, &peer);
+    while (!(net_wait(listener->socket, POLLIN, UINT64_MAX / 2) & POLLHUP)) {
+        int fd = net_accept(listener->socket, &peer);
 
         if (fd >= 0)
-            take(gate, fd, &peer);
+            take(listener, fd, &peer);
         else
             g_usleep(10000); /* descriptors may have run out */
     }
     return NULL;
 }
 
-struct gate *gate_open(int listener, const struct protocol *protocol, const struct service *service)
+struct listener *listener_open(int socket, const struct protocol *protocol,
+                               const struct service *service)
 {
-    struct gate *gate = g_new(struct gate, 1);
+    struct listener *listener = g_new(struct listener, 1);
 
-    *gate = (struct gate){.listener = listener,
-                          .protocol = protocol,
-                          .service = service,
-                          .servers = g_thread_pool_new(serve, NULL, -1, false, NULL),
-                          .connections = g_ptr_array_new()};
-    g_mutex_init(&gate->lock);
-    gate->thread = g_thread_new("gate", accept_all, gate);
-    return gate;
+    *listener = (struct listener){.socket = socket,
+                                  .protocol = protocol,
+                                  .service = service,
+                                  .servers = g_thread_pool_new(serve, NULL, -1, false, NULL),
+                                  .connections = g_ptr_array_new()};
+    g_mutex_init(&listener->lock);
+    listener->thread = g_thread_new("listener", accept_all, listener);
+    return listener;
 }
 
-void gate_close(struct gate *gate)
+void listener_close(struct listener *listener)
 {
-    if (!gate)
+    if (!listener)
         return;
-    shutdown(gate->listener, SHUT_RDWR);
-    g_thread_join(gate->thread);
-    g_mutex_lock(&gate->lock);
-    for (size_t i = 0; i < gate->connections->len; i++)
-        shutdown(((struct connection *)gate->connections->pdata[i])->caller.fd, SHUT_RDWR);
-    g_mutex_unlock(&gate->lock);
-    g_thread_pool_free(gate->servers, false, true);
-    g_ptr_array_unref(gate->connections);
-    g_mutex_clear(&gate->lock);
-    close(gate->listener);
-    g_free(gate);
+    shutdown(listener->socket, SHUT_RDWR);
+    g_thread_join(listener->thread);
+    g_mutex_lock(&listener->lock);
+    for (size_t i = 0; i < listener->connections->len; i++)
+        shutdown(((struct connection *)listener->connections->pdata[i])->caller.fd, SHUT_RDWR);
+    g_mutex_unlock(&listener->lock);
+    g_thread_pool_free(listener->servers, false, true);
+    g_ptr_array_unref(listener->connections);
+    g_mutex_clear(&listener->lock);
+    close(listener->socket);
+    g_free(listener);
 }

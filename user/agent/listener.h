@@ -6,8 +6,8 @@
 #include "base/net.h"
 
 struct service {
-    struct desk *desk;
-    struct watch *watch;
+    struct capture_requests *requests;
+    struct live_metrics *live;
     const GArray *allowed; /* struct net_ranges: the other hosts that may call */
     const char *token;     /* for HTTP, or NULL */
 };
@@ -26,11 +26,11 @@ struct protocol {
 extern const struct protocol grpc_protocol;
 extern const struct protocol http_protocol;
 
-struct gate;
+struct listener;
 
-/* Takes over `listener`, and borrows the rest. */
-struct gate *gate_open(int listener, const struct protocol *protocol,
-                       const struct service *service);
+/* Takes over `socket`, and borrows the rest. */
+struct listener *listener_open(int socket, const struct protocol *protocol,
+                               const struct service *service);
 
 /* Cuts every connection, and waits for their threads. */
-void gate_close(struct gate *gate);
+void listener_close(struct listener *listener);

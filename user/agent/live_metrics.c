@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/sorted.h"
 #include "base/text.h"
+#include "replay/replay.h"
 #include "target/process.h"
 
 #define QUIET_TIME (60 * NS_PER_SECOND)
@@ -39,7 +40,7 @@ struct watched {
     uint64_t steps[REMEMBERED_STEPS];
 };
 
-struct watch {
+struct live_metrics {
     struct record_output output;
     struct record_output *next;
     struct sink sink;
@@ -55,14 +56,14 @@ struct watch {
     struct incident incidents[DUMP_REASON_COUNT]; /* the latest; its pid is 0 once it is taken */
 };
 
-static struct watch *watch_of(struct sink *sink)
+static struct live_metrics *live_metrics_of(struct sink *sink)
 {
-    return (struct watch *)((char *)sink - offsetof(struct watch, sink));
+    return (struct live_metrics *)((char *)sink - offsetof(struct live_metrics, sink));
 }
 
 static struct watched *find_watched(struct sink *sink, const struct process *process)
 {
-    return g_hash_table_lookup(watch_of(sink)->processes, process);
+    return g_hash_table_lookup(live_metrics_of(sink)->processes, process);
 }
 
 static void free_watched(void *data)
@@ -75,12 +76,12 @@ static void free_watched(void *data)
     g_free(watched);
 }
 
-static void raise_incident(struct watch *watch, struct incident incident, const char *text)
+static void raise_incident(struct live_metrics *live, struct incident incident, const char *text)
 {
-    struct incident *last = &watch->incidents[incident.reason];
+    struct incident *last = &live->incidents[incident.reason];
 
     if (last->time && incident.time < last->time + QUIET_TIME) {
-        watch->metrics.skipped_dumps[incident.reason]++;
+        live->metrics.skipped_dumps[incident.reason]++;
         return;
     }
     *last = incident;
@@ -90,22 +91,21 @@ static void raise_incident(struct watch *watch, struct incident incident, const 
 /* A data loader has JAX mapped too, and is often ended by a signal. */
 static void on_process(struct sink *sink, const struct process *process)
 {
-    struct watch *watch = watch_of(sink);
+    struct live_metrics *live = live_metrics_of(sink);
     const struct watched *before = find_watched(sink, process);
 
     if (before && process->death &&
         (before->has_launched || !process->parent || process->out_of_memory))
-        raise_incident(watch,
-                       (struct incident){DUMP_DEATH, process->exited_at, .pid = process->pid},
+        raise_incident(live, (struct incident){DUMP_DEATH, process->exited_at, .pid = process->pid},
                        process->death);
-    g_hash_table_remove(watch->processes, process);
+    g_hash_table_remove(live->processes, process);
     if (process->exited || !process->has_probes)
         return;
 
     struct watched *watched = g_new0(struct watched, 1);
-    watched->job = metrics_join(&watch->metrics, process);
+    watched->job = metrics_join(&live->metrics, process);
     watched->modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    g_hash_table_insert(watch->processes, (void *)process, watched);
+    g_hash_table_insert(live->processes, (void *)process, watched);
 }
 
 static struct module_use *use_module(struct watched *watched, const char *name)
@@ -222,7 +222,7 @@ static void on_step(struct sink *sink, const struct step *step)
         g_autofree char *text = g_strdup_printf("slow: a step took %s, not %s", took, usually);
 
         raise_incident(
-            watch_of(sink),
+            live_metrics_of(sink),
             (struct incident){DUMP_SLOW_STEP, step->end, length, .pid = step->thread->process->pid},
             text);
     }
@@ -231,13 +231,13 @@ static void on_step(struct sink *sink, const struct step *step)
 }
 
 /* This finds a hang, and a stall that began in one of the governor's gaps. */
-static void find_overdue(struct watch *watch, uint64_t now)
+static void find_overdue(struct live_metrics *live, uint64_t now)
 {
     const struct process *process;
     struct watched *watched;
     GHashTableIter iterator;
 
-    g_hash_table_iter_init(&iterator, watch->processes);
+    g_hash_table_iter_init(&iterator, live->processes);
     while (g_hash_table_iter_next(&iterator, (void **)&process, (void **)&watched)) {
         uint64_t since = MAX(watched->stepped_at, process->probed_since);
 
@@ -249,32 +249,32 @@ static void find_overdue(struct watch *watch, uint64_t now)
         g_autofree char *length = text_from_duration(now - since);
         g_autofree char *text = g_strdup_printf("slow: no step has ended for %s", length);
         raise_incident(
-            watch, (struct incident){DUMP_SLOW_STEP, now, now - since, .pid = process->pid}, text);
+            live, (struct incident){DUMP_SLOW_STEP, now, now - since, .pid = process->pid}, text);
         watched->stepped_at = 0;
     }
 }
 
-static void count_costs(struct watch *watch, const struct record *record)
+static void count_costs(struct live_metrics *live, const struct record *record)
 {
-    struct metrics *metrics = &watch->metrics;
+    struct metrics *metrics = &live->metrics;
 
     if (record->type == RECORD_LOSS)
         metrics->lost_events += record->loss.events;
     if (record->type == RECORD_GPU_LOSS)
         metrics->lost_gpu_records += record->loss.events;
     if (record->type == RECORD_COST) {
-        metrics->overhead_ns += record->cost.spent - watch->cost.cost.spent;
-        metrics->lost_samples += record->cost.lost_samples - watch->cost.cost.lost_samples;
-        watch->cost = *record;
+        metrics->overhead_ns += record->cost.spent - live->cost.cost.spent;
+        metrics->lost_samples += record->cost.lost_samples - live->cost.cost.lost_samples;
+        live->cost = *record;
     }
 }
 
-static void stop_following(struct watch *watch)
+static void stop_following(struct live_metrics *live)
 {
-    g_hash_table_remove_all(watch->processes);
-    if (watch->replay)
-        timeline_free(timeline_finish(g_steal_pointer(&watch->replay), 0));
-    watch->cost = (struct record){0};
+    g_hash_table_remove_all(live->processes);
+    if (live->replay)
+        timeline_free(timeline_finish(g_steal_pointer(&live->replay), 0));
+    live->cost = (struct record){0};
 }
 
 /* The timeline would keep names for good, and the metrics need none of these. */
@@ -290,103 +290,103 @@ static bool is_needed(const struct record *record)
 
 static void write_record(struct record_output *output, const struct record *record)
 {
-    struct watch *watch = (struct watch *)output;
+    struct live_metrics *live = (struct live_metrics *)output;
     struct record copy = *record;
 
-    watch->next->write(watch->next, record);
+    live->next->write(live->next, record);
     if (!is_needed(record))
         return;
-    g_mutex_lock(&watch->lock);
-    count_costs(watch, record);
+    g_mutex_lock(&live->lock);
+    count_costs(live, record);
     if (record->type == RECORD_START) {
-        stop_following(watch);
+        stop_following(live);
         copy.start.has_helpers = false;
-        watch->replay = timeline_follow(&copy, watch->sinks);
-    } else if (watch->replay) {
-        timeline_feed(watch->replay, &copy);
+        live->replay = timeline_follow(&copy, live->sinks);
+    } else if (live->replay) {
+        timeline_feed(live->replay, &copy);
     }
     if (record->type == RECORD_COST)
-        find_overdue(watch, record->time);
-    if (watch->replay && record->time > watch->pruned_at + PRUNE_INTERVAL) {
-        timeline_prune(watch->replay, watch->pruned_at);
-        watch->pruned_at = record->time;
+        find_overdue(live, record->time);
+    if (live->replay && record->time > live->pruned_at + PRUNE_INTERVAL) {
+        timeline_prune(live->replay, live->pruned_at);
+        live->pruned_at = record->time;
     }
-    g_mutex_unlock(&watch->lock);
+    g_mutex_unlock(&live->lock);
 }
 
 static int flush(struct record_output *output)
 {
-    struct record_output *next = ((struct watch *)output)->next;
+    struct record_output *next = ((struct live_metrics *)output)->next;
 
     return next->flush(next);
 }
 
-struct watch *watch_new(void)
+struct live_metrics *live_metrics_new(void)
 {
-    struct watch *watch = g_new0(struct watch, 1);
+    struct live_metrics *live = g_new0(struct live_metrics, 1);
 
-    watch->output = (struct record_output){write_record, flush};
-    watch->sink = (struct sink){.process = on_process,
-                                .launch = on_launch,
-                                .counted = on_counted,
-                                .weight = on_weight,
-                                .span = on_span,
-                                .step = on_step};
-    watch->sinks[0] = &watch->sink;
-    watch->processes = g_hash_table_new_full(NULL, NULL, NULL, free_watched);
-    metrics_init(&watch->metrics);
-    g_mutex_init(&watch->lock);
-    return watch;
+    live->output = (struct record_output){write_record, flush};
+    live->sink = (struct sink){.process = on_process,
+                               .launch = on_launch,
+                               .counted = on_counted,
+                               .weight = on_weight,
+                               .span = on_span,
+                               .step = on_step};
+    live->sinks[0] = &live->sink;
+    live->processes = g_hash_table_new_full(NULL, NULL, NULL, free_watched);
+    metrics_init(&live->metrics);
+    g_mutex_init(&live->lock);
+    return live;
 }
 
-void watch_free(struct watch *watch)
+void live_metrics_free(struct live_metrics *live)
 {
-    stop_following(watch);
-    g_hash_table_unref(watch->processes);
-    metrics_destroy(&watch->metrics);
-    g_mutex_clear(&watch->lock);
-    g_free(watch);
+    stop_following(live);
+    g_hash_table_unref(live->processes);
+    metrics_destroy(&live->metrics);
+    g_mutex_clear(&live->lock);
+    g_free(live);
 }
 
-struct record_output *watch_output(struct watch *watch, struct record_output *next)
+struct record_output *live_metrics_output(struct live_metrics *live, struct record_output *next)
 {
-    watch->next = next;
-    return &watch->output;
+    live->next = next;
+    return &live->output;
 }
 
-bool watch_take_incident(struct watch *watch, uint64_t time, struct incident *incident)
+bool live_metrics_take_incident(struct live_metrics *live, uint64_t time, struct incident *incident)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&watch->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&live->lock);
 
     for (size_t i = 0; i < DUMP_REASON_COUNT; i++) {
-        if (watch->incidents[i].pid && watch->incidents[i].time < time) {
-            *incident = watch->incidents[i];
-            watch->incidents[i].pid = 0;
+        if (live->incidents[i].pid && live->incidents[i].time < time) {
+            *incident = live->incidents[i];
+            live->incidents[i].pid = 0;
             return true;
         }
     }
     return false;
 }
 
-void watch_count_dump(struct watch *watch, enum dump_reason reason, bool written)
+void live_metrics_count_dump(struct live_metrics *live, enum dump_reason reason, bool written)
 {
-    g_mutex_lock(&watch->lock);
-    (written ? watch->metrics.dumps : watch->metrics.skipped_dumps)[reason]++;
-    g_mutex_unlock(&watch->lock);
+    g_mutex_lock(&live->lock);
+    (written ? live->metrics.dumps : live->metrics.skipped_dumps)[reason]++;
+    g_mutex_unlock(&live->lock);
 }
 
-void watch_count_refusal(struct watch *watch)
+void live_metrics_count_refusal(struct live_metrics *live)
 {
-    g_mutex_lock(&watch->lock);
-    watch->metrics.refusals++;
-    g_mutex_unlock(&watch->lock);
+    g_mutex_lock(&live->lock);
+    live->metrics.refusals++;
+    g_mutex_unlock(&live->lock);
 }
 
-void watch_set_flight_bytes(struct watch *watch, uint64_t bytes)
+void live_metrics_set_flight_bytes(struct live_metrics *live, uint64_t bytes)
 {
-    g_mutex_lock(&watch->lock);
-    watch->metrics.flight_bytes = bytes;
-    g_mutex_unlock(&watch->lock);
+    g_mutex_lock(&live->lock);
+    live->metrics.flight_bytes = bytes;
+    g_mutex_unlock(&live->lock);
 }
 
 /* The kernel's own count has no gaps, and costs nothing between two scrapes. */
@@ -409,13 +409,13 @@ static void read_run_queues(void *process, void *data, void *unused)
     }
 }
 
-char *watch_render(struct watch *watch, uint32_t user)
+char *live_metrics_render(struct live_metrics *live, uint32_t user)
 {
-    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&watch->lock);
+    g_autoptr(GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new(&live->lock);
 
-    if (clock_now() > watch->run_queues_read_at + RUN_QUEUE_INTERVAL) {
-        g_hash_table_foreach(watch->processes, read_run_queues, NULL);
-        watch->run_queues_read_at = clock_now();
+    if (clock_now() > live->run_queues_read_at + RUN_QUEUE_INTERVAL) {
+        g_hash_table_foreach(live->processes, read_run_queues, NULL);
+        live->run_queues_read_at = clock_now();
     }
-    return metrics_render(&watch->metrics, user);
+    return metrics_render(&live->metrics, user);
 }

@@ -5,7 +5,7 @@
 #include "agent/metrics.h"
 #include "capture/output.h"
 
-struct watch;
+struct live_metrics;
 
 struct incident {
     enum dump_reason reason;
@@ -15,18 +15,19 @@ struct incident {
     char text[128];
 };
 
-struct watch *watch_new(void);
-void watch_free(struct watch *watch);
+struct live_metrics *live_metrics_new(void);
+void live_metrics_free(struct live_metrics *live);
 
 /* An output that watches what it passes on to `next`. A RECORD_START begins afresh, with the
  * metrics kept. */
-struct record_output *watch_output(struct watch *watch, struct record_output *next);
+struct record_output *live_metrics_output(struct live_metrics *live, struct record_output *next);
 
 /* Takes an incident that happened before `time`. Each reason gives at most one a minute. */
-bool watch_take_incident(struct watch *watch, uint64_t time, struct incident *incident);
+bool live_metrics_take_incident(struct live_metrics *live, uint64_t time,
+                                struct incident *incident);
 
-void watch_count_dump(struct watch *watch, enum dump_reason reason, bool written);
-void watch_count_refusal(struct watch *watch);
-void watch_set_flight_bytes(struct watch *watch, uint64_t bytes);
+void live_metrics_count_dump(struct live_metrics *live, enum dump_reason reason, bool written);
+void live_metrics_count_refusal(struct live_metrics *live);
+void live_metrics_set_flight_bytes(struct live_metrics *live, uint64_t bytes);
 
-char *watch_render(struct watch *watch, uint32_t user);
+char *live_metrics_render(struct live_metrics *live, uint32_t user);

@@ -31,7 +31,7 @@ struct call *call_new(const struct caller *caller)
 void call_free(struct call *call)
 {
     if (call->has_order)
-        desk_withdraw(call->caller->service->desk, &call->order);
+        capture_requests_withdraw(call->caller->service->requests, &call->order);
     close_fd(&call->file);
     g_byte_array_unref(call->request);
     g_byte_array_unref(call->head);
@@ -42,7 +42,7 @@ void call_free(struct call *call)
 
 void call_refuse(struct call *call, enum grpc_status status, const char *message)
 {
-    watch_count_refusal(call->caller->service->watch);
+    live_metrics_count_refusal(call->caller->service->live);
     call->status = status;
     call->message = g_uri_escape_string(message, " (),:/'", false);
     call->state = CALL_ANSWERED;
@@ -76,7 +76,7 @@ static void place_order(struct call *call, const Profiler__ProfileRequest *reque
     g_strlcpy(call->order.session, request->session_id ? request->session_id : "",
               sizeof(call->order.session));
     call->wants_xspace = request->emit_xspace;
-    call->has_order = desk_place(call->caller->service->desk, &call->order, &error);
+    call->has_order = capture_requests_place(call->caller->service->requests, &call->order, &error);
     call->state = CALL_WAITING;
     if (!call->has_order)
         call_refuse(call, GRPC_RESOURCE_EXHAUSTED, error->message);
@@ -116,7 +116,8 @@ void call_begin(struct call *call)
     } else {
         const char *session = ((const Profiler__TerminateRequest *)message)->session_id;
 
-        desk_cut_short(call->caller->service->desk, call->caller->user, session ? session : "");
+        capture_requests_cut_short(call->caller->service->requests, call->caller->user,
+                                   session ? session : "");
         answer(call, 0);
     }
     protobuf_c_message_free_unpacked(message, NULL);
@@ -138,14 +139,14 @@ static void put_head(GByteArray *head, size_t size, bool as_xspace)
 
 void call_check(struct call *call)
 {
-    struct desk *desk = call->caller->service->desk;
+    struct capture_requests *requests = call->caller->service->requests;
     g_autoptr(GError) error = NULL;
     struct stat status = {0};
     bool is_empty = false;
 
-    if (!desk_is_ready(desk, &call->order))
+    if (!capture_requests_is_ready(requests, &call->order))
         return;
-    call->file = desk_collect(desk, &call->order, &is_empty, &error);
+    call->file = capture_requests_collect(requests, &call->order, &is_empty, &error);
     if (call->file < 0) {
         call_refuse(call, GRPC_INTERNAL, error->message);
     } else if (is_empty) {

@@ -19,7 +19,7 @@ static void refuse(int fd, unsigned status, const char *reason)
 
 static void refuse_request(const struct caller *caller, unsigned status, const char *reason)
 {
-    watch_count_refusal(caller->service->watch);
+    live_metrics_count_refusal(caller->service->live);
     refuse(caller->fd, status, reason);
 }
 
@@ -37,15 +37,15 @@ static bool has_token(const struct http_request *request, const char *token)
 
 static void fill_order(const struct caller *caller, const struct order *order)
 {
-    struct desk *desk = caller->service->desk;
+    struct capture_requests *requests = caller->service->requests;
     g_autoptr(GError) error = NULL;
     bool is_empty;
 
-    while (!desk_is_ready(desk, order))
+    while (!capture_requests_is_ready(requests, order))
         if (net_wait(caller->fd, POLLRDHUP, MAX(clock_now() + POLL_INTERVAL, order->end)))
             return;
 
-    auto_close int file = desk_collect(desk, order, &is_empty, &error);
+    auto_close int file = capture_requests_collect(requests, order, &is_empty, &error);
     if (file < 0)
         refuse(caller->fd, 500, error->message);
     else
@@ -66,12 +66,12 @@ static void serve_profile(const struct caller *caller, uint32_t user, const char
         return;
     }
     order.end = order.begin + seconds * NS_PER_SECOND;
-    if (!desk_place(caller->service->desk, &order, &error)) {
+    if (!capture_requests_place(caller->service->requests, &order, &error)) {
         refuse_request(caller, 429, error->message);
         return;
     }
     fill_order(caller, &order);
-    desk_withdraw(caller->service->desk, &order);
+    capture_requests_withdraw(caller->service->requests, &order);
 }
 
 static void serve(const struct caller *caller)
@@ -81,17 +81,17 @@ static void serve(const struct caller *caller)
     struct http_request request;
 
     if (!http_read(caller->fd, &request)) {
-        watch_count_refusal(service->watch);
+        live_metrics_count_refusal(service->live);
     } else if (strcmp(request.method, "GET") != 0) {
         refuse_request(caller, 405, "only GET is served");
     } else if (strcmp(request.path, "/healthz") == 0) {
-        bool is_healthy = desk_is_healthy(service->desk);
+        bool is_healthy = capture_requests_is_healthy(service->requests);
 
         http_reply(caller->fd, is_healthy ? 200 : 503, "", is_healthy ? "ok\n" : "not recording\n");
     } else if (service->token && !has_token(&request, service->token)) {
         refuse_request(caller, 401, "send the agent's token, as Authorization: Bearer TOKEN");
     } else if (strcmp(request.path, "/metrics") == 0) {
-        g_autofree char *text = watch_render(service->watch, user);
+        g_autofree char *text = live_metrics_render(service->live, user);
 
         http_reply(caller->fd, 200, "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n",
                    text);

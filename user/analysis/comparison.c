@@ -5,6 +5,7 @@
 
 #include "analysis/breakdown.h"
 #include "model/scope_names.h"
+#include "replay/replay.h"
 
 #define LEAST_STEPS 4
 #define STANDARD_ERRORS 3.5 /* about 99.5% for 8 stretches on each side */

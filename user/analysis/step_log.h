@@ -47,8 +47,3 @@ const struct step *series_quantile(const struct step_series *series, double shar
 const struct step_sums *series_best_sums(const struct step_series *series);
 
 const char *step_part_name(enum step_part part);
-
-static inline uint64_t step_length(const struct step *step)
-{
-    return step->end - step->begin;
-}

@@ -4,7 +4,6 @@
 #include "analysis/compile_log.h"
 #include "analysis/step_log.h"
 #include "analysis/wait_log.h"
-#include "report/device_times.h"
 
 /* What grows with the time that is probed. */
 struct tally_sums {

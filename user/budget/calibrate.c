@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/sorted.h"
 #include "kernel/timers.h"
+#include "target/maps.h"
 #include "target/process.h"
 
 /* For a machine where the measurement fails: those of a slow virtual one. */

@@ -168,18 +168,18 @@ uint64_t governor_price(struct governor *governor, unsigned group, uint64_t hits
     return (uint64_t)((double)hits * (trap * TRAP_SURCHARGE + own)) + bpf_ns;
 }
 
-void throttle_init(struct throttle *throttle, const struct governor *governor)
+void process_budget_init(struct process_budget *accounts_of, const struct governor *governor)
 {
-    *throttle = (struct throttle){.term = governor->term};
+    *accounts_of = (struct process_budget){.term = governor->term};
     for (size_t group = 0; group < GROUP_COUNT; group++)
-        throttle->accounts[group].credit_ns =
+        accounts_of->accounts[group].credit_ns =
             (group == GROUP_TASK ? FIRST_SAVINGS_OF_DETAIL : FIRST_SAVINGS) * savings_ns(governor);
-    throttle->accounts[GROUP_OP].paused = !governor->options.exact;
+    accounts_of->accounts[GROUP_OP].paused = !governor->options.exact;
 }
 
 /* Launches hold up the one thread that drives the job. Tasks and ops are on all of its threads.
  * Jobs that outnumber the CPUs pay for each other's probes too. */
-static double cost_of(const struct governor *governor, const struct throttle_reading *reading,
+static double cost_of(const struct governor *governor, const struct process_budget_reading *reading,
                       size_t group)
 {
     return (double)reading->cost_ns[group] * governor->crowding /
@@ -187,7 +187,7 @@ static double cost_of(const struct governor *governor, const struct throttle_rea
 }
 
 static void update_ops(struct account *account, const struct governor *governor,
-                       const struct throttle_reading *reading, double spare)
+                       const struct process_budget_reading *reading, double spare)
 {
     double budget = governor->budget;
     double allowance = MAX(spare, LEAST_FOR_OPS * budget);
@@ -201,8 +201,8 @@ static void update_ops(struct account *account, const struct governor *governor,
            OP_SAVINGS * savings_ns(governor));
 }
 
-static void share_out(struct throttle *throttle, struct governor *governor,
-                      const struct throttle_reading *reading)
+static void share_out(struct process_budget *accounts_of, struct governor *governor,
+                      const struct process_budget_reading *reading)
 {
     static const size_t first[] = {GROUP_ANNOTATION, GROUP_LAUNCH, GROUP_NVTX, GROUP_GPU_OP,
                                    GROUP_TASK,       GROUP_DRIVER, GROUP_CATCH};
@@ -215,7 +215,7 @@ static void share_out(struct throttle *throttle, struct governor *governor,
 
     for (size_t i = 0; i < G_N_ELEMENTS(first) + MAX_NATIVE_PROBES; i++) {
         size_t group = i < G_N_ELEMENTS(first) ? first[i] : GROUP_NATIVE + i - G_N_ELEMENTS(first);
-        struct account *account = &throttle->accounts[group];
+        struct account *account = &accounts_of->accounts[group];
         double rationed = group == GROUP_TASK ? MIN(left, FOR_HOT_TASKS * budget)
                                               : MIN(left / 2, FOR_A_HOT_GROUP * budget);
         double allowance = account->demand <= left ? left : rationed;
@@ -229,34 +229,34 @@ static void share_out(struct throttle *throttle, struct governor *governor,
         left -= MIN(account->demand, allowance);
     }
     /* A step needs both its launches and their work. */
-    throttle->accounts[GROUP_GPU_LAUNCH].paused = throttle->accounts[GROUP_LAUNCH].paused;
+    accounts_of->accounts[GROUP_GPU_LAUNCH].paused = accounts_of->accounts[GROUP_LAUNCH].paused;
 
-    struct account *ops = &throttle->accounts[GROUP_OP];
+    struct account *ops = &accounts_of->accounts[GROUP_OP];
     update_ops(ops, governor, reading, left + reserved - full_sampling);
     governor->least_leftover =
         MIN(governor->least_leftover, left + reserved - (ops->paused ? 0 : ops->demand));
 }
 
-void throttle_update(struct throttle *throttle, struct governor *governor,
-                     const struct throttle_reading *reading)
+void process_budget_update(struct process_budget *accounts_of, struct governor *governor,
+                           const struct process_budget_reading *reading)
 {
-    if (throttle->term != governor->term)
-        throttle_init(throttle, governor);
-    if (throttle->updates != governor->updates) {
-        throttle->recent_ns = 0;
-        throttle->is_active = false;
+    if (accounts_of->term != governor->term)
+        process_budget_init(accounts_of, governor);
+    if (accounts_of->updates != governor->updates) {
+        accounts_of->recent_ns = 0;
+        accounts_of->is_active = false;
     }
-    throttle->updates = governor->updates;
+    accounts_of->updates = governor->updates;
     for (size_t group = 0; group < GROUP_COUNT; group++) {
         bool is_active =
-            reading->cost_ns[group] || (group != GROUP_OP && throttle->accounts[group].paused);
+            reading->cost_ns[group] || (group != GROUP_OP && accounts_of->accounts[group].paused);
 
-        governor->active += is_active && !throttle->is_active;
-        throttle->is_active |= is_active;
-        throttle->recent_ns += cost_of(governor, reading, group);
+        governor->active += is_active && !accounts_of->is_active;
+        accounts_of->is_active |= is_active;
+        accounts_of->recent_ns += cost_of(governor, reading, group);
         governor->all_probe_ns += cost_of(governor, reading, group);
     }
-    governor->worst_probe_ns = MAX(governor->worst_probe_ns, throttle->recent_ns);
+    governor->worst_probe_ns = MAX(governor->worst_probe_ns, accounts_of->recent_ns);
     if (!governor->options.exact && reading->elapsed_ns > 0)
-        share_out(throttle, governor, reading);
+        share_out(accounts_of, governor, reading);
 }

@@ -36,7 +36,7 @@ struct account {
 };
 
 /* One process's accounts. */
-struct throttle {
+struct process_budget {
     struct account accounts[GROUP_COUNT];
     double recent_ns; /* its probes' cost since the governor's last update */
     uint64_t updates;
@@ -45,7 +45,7 @@ struct throttle {
 };
 
 /* What happened to one process during one tick. */
-struct throttle_reading {
+struct process_budget_reading {
     uint64_t elapsed_ns;
     uint64_t groups; /* one bit for each that it has */
     uint64_t cost_ns[GROUP_COUNT];
@@ -108,8 +108,8 @@ void governor_update(struct governor *governor, const struct governor_reading *r
 uint64_t governor_price(struct governor *governor, unsigned group, uint64_t hits,
                         double stepped_share, uint64_t bpf_ns);
 
-void throttle_init(struct throttle *throttle, const struct governor *governor);
+void process_budget_init(struct process_budget *accounts_of, const struct governor *governor);
 
 /* Sets each account's `paused`. Call it often: a hot site costs a lot until the next call. */
-void throttle_update(struct throttle *throttle, struct governor *governor,
-                     const struct throttle_reading *reading);
+void process_budget_update(struct process_budget *accounts_of, struct governor *governor,
+                           const struct process_budget_reading *reading);

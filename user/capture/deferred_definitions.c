@@ -21,7 +21,7 @@ struct stack_slot {
     uint32_t id, parent, frame;
 };
 
-struct glossary {
+struct deferred_definitions {
     bool renumber;
     struct record_output *output;
     uint32_t edition;
@@ -40,25 +40,26 @@ static void free_entry(void *entry)
     g_free(entry);
 }
 
-struct glossary *glossary_new(bool renumber)
+struct deferred_definitions *deferred_definitions_new(bool renumber)
 {
-    struct glossary *glossary = g_new0(struct glossary, 1);
+    struct deferred_definitions *deferred = g_new0(struct deferred_definitions, 1);
 
-    glossary->renumber = renumber;
-    glossary->frames = g_hash_table_new_full(NULL, NULL, NULL, free_entry);
-    glossary->ops = g_hash_table_new_full(NULL, NULL, NULL, free_entry);
-    return glossary;
+    deferred->renumber = renumber;
+    deferred->frames = g_hash_table_new_full(NULL, NULL, NULL, free_entry);
+    deferred->ops = g_hash_table_new_full(NULL, NULL, NULL, free_entry);
+    return deferred;
 }
 
-void glossary_free(struct glossary *glossary)
+void deferred_definitions_free(struct deferred_definitions *deferred)
 {
-    g_hash_table_unref(glossary->frames);
-    g_hash_table_unref(glossary->ops);
-    g_free(glossary);
+    g_hash_table_unref(deferred->frames);
+    g_hash_table_unref(deferred->ops);
+    g_free(deferred);
 }
 
 /* What is defined again keeps the id that it has in the output. */
-static void keep(struct glossary *glossary, GHashTable *table, const struct record *record)
+static void keep(struct deferred_definitions *deferred, GHashTable *table,
+                 const struct record *record)
 {
     void *key = GSIZE_TO_POINTER(record->fields[0]);
     struct entry *entry = g_hash_table_lookup(table, key);
@@ -71,75 +72,77 @@ static void keep(struct glossary *glossary, GHashTable *table, const struct reco
         g_hash_table_insert(table, key, entry);
     }
     while (record->type != RECORD_OP_MEMBER && entry->records->len > 0) {
-        glossary->bytes -= record_size(entry->records->pdata[0]);
+        deferred->bytes -= record_size(entry->records->pdata[0]);
         g_ptr_array_remove_index_fast(entry->records, 0);
     }
     g_ptr_array_add(entry->records, record_copy(record));
-    glossary->bytes += record_size(record);
+    deferred->bytes += record_size(record);
 }
 
-bool glossary_take(struct glossary *glossary, const struct record *record)
+bool deferred_definitions_take(struct deferred_definitions *deferred, const struct record *record)
 {
-    struct stack_slot *slot = &glossary->stacks[record->stack.id % STACK_SLOTS];
+    struct stack_slot *slot = &deferred->stacks[record->stack.id % STACK_SLOTS];
 
     switch (record->type) {
     case RECORD_FRAME:
-        keep(glossary, glossary->frames, record);
+        keep(deferred, deferred->frames, record);
         return true;
     case RECORD_OP:
     case RECORD_OP_MEMBER:
-        keep(glossary, glossary->ops, record);
+        keep(deferred, deferred->ops, record);
         return true;
     case RECORD_STACK:
         if (slot->id != record->stack.id)
             *slot = (struct stack_slot){.id = (uint32_t)record->stack.id,
                                         .parent = (uint32_t)record->stack.parent,
                                         .frame = (uint32_t)record->stack.frame};
-        glossary->highest_stack = MAX(glossary->highest_stack, record->stack.id);
+        deferred->highest_stack = MAX(deferred->highest_stack, record->stack.id);
         return true;
     default:
         return false;
     }
 }
 
-void glossary_forget_process(struct glossary *glossary, uint64_t pid)
+void deferred_definitions_forget_process(struct deferred_definitions *deferred, uint64_t pid)
 {
     GHashTableIter iterator;
     const struct entry *entry;
 
-    g_hash_table_iter_init(&iterator, glossary->ops);
+    g_hash_table_iter_init(&iterator, deferred->ops);
     while (g_hash_table_iter_next(&iterator, NULL, (void **)&entry)) {
         if (((const struct record *)entry->records->pdata[0])->op.pid != pid)
             continue;
         for (size_t i = 0; i < entry->records->len; i++)
-            glossary->bytes -= record_size(entry->records->pdata[i]);
+            deferred->bytes -= record_size(entry->records->pdata[i]);
         g_hash_table_iter_remove(&iterator);
     }
 }
 
-void glossary_redirect(struct glossary *glossary, struct record_output *output)
+void deferred_definitions_redirect(struct deferred_definitions *deferred,
+                                   struct record_output *output)
 {
-    glossary->output = output;
-    glossary->edition++;
-    glossary->last_frame = glossary->last_stack = glossary->last_op = 0;
+    deferred->output = output;
+    deferred->edition++;
+    deferred->last_frame = deferred->last_stack = deferred->last_op = 0;
 }
 
-static uint32_t assign_id(const struct glossary *glossary, struct written *written, uint64_t id,
-                          uint32_t *last)
+static uint32_t assign_id(const struct deferred_definitions *deferred, struct written *written,
+                          uint64_t id, uint32_t *last)
 {
-    *written = (struct written){glossary->edition, glossary->renumber ? ++*last : (uint32_t)id};
+    *written = (struct written){deferred->edition, deferred->renumber ? ++*last : (uint32_t)id};
     return written->id;
 }
 
-static void write_definition(struct glossary *glossary, struct record record, uint64_t id)
+static void write_definition(struct deferred_definitions *deferred, struct record record,
+                             uint64_t id)
 {
-    record.time = glossary->time;
+    record.time = deferred->time;
     record.fields[0] = id;
-    glossary->output->write(glossary->output, &record);
+    deferred->output->write(deferred->output, &record);
 }
 
 /* A frame that an op was traced in brings its callers with it. */
-static uint64_t use_frame(struct glossary *glossary, uint64_t id)
+static uint64_t use_frame(struct deferred_definitions *deferred, uint64_t id)
 {
     struct entry *missing[MAX_STACK_DEPTH];
     struct entry *entry;
@@ -147,8 +150,8 @@ static uint64_t use_frame(struct glossary *glossary, uint64_t id)
     size_t count = 0;
 
     while (!written && count < MAX_STACK_DEPTH &&
-           (entry = g_hash_table_lookup(glossary->frames, GSIZE_TO_POINTER(id)))) {
-        if (entry->written.edition == glossary->edition)
+           (entry = g_hash_table_lookup(deferred->frames, GSIZE_TO_POINTER(id)))) {
+        if (entry->written.edition == deferred->edition)
             written = entry->written.id;
         else
             missing[count++] = entry;
@@ -159,40 +162,40 @@ static uint64_t use_frame(struct glossary *glossary, uint64_t id)
 
         frame.frame.caller = written;
         written =
-            assign_id(glossary, &missing[count]->written, frame.frame.id, &glossary->last_frame);
-        write_definition(glossary, frame, written);
+            assign_id(deferred, &missing[count]->written, frame.frame.id, &deferred->last_frame);
+        write_definition(deferred, frame, written);
     }
     return written;
 }
 
-static uint64_t use_op(struct glossary *glossary, uint64_t id)
+static uint64_t use_op(struct deferred_definitions *deferred, uint64_t id)
 {
-    struct entry *entry = g_hash_table_lookup(glossary->ops, GSIZE_TO_POINTER(id));
+    struct entry *entry = g_hash_table_lookup(deferred->ops, GSIZE_TO_POINTER(id));
 
-    if (!entry || entry->written.edition == glossary->edition)
+    if (!entry || entry->written.edition == deferred->edition)
         return entry ? entry->written.id : 0;
 
-    assign_id(glossary, &entry->written, id, &glossary->last_op);
+    assign_id(deferred, &entry->written, id, &deferred->last_op);
     for (size_t i = 0; i < entry->records->len; i++) {
         struct record record = *(const struct record *)entry->records->pdata[i];
 
-        record.op.traced_in = use_frame(glossary, record.op.traced_in);
-        write_definition(glossary, record, entry->written.id);
+        record.op.traced_in = use_frame(deferred, record.op.traced_in);
+        write_definition(deferred, record, entry->written.id);
     }
     return entry->written.id;
 }
 
-static uint64_t use_stack(struct glossary *glossary, uint64_t id)
+static uint64_t use_stack(struct deferred_definitions *deferred, uint64_t id)
 {
     struct stack_slot *missing[MAX_STACK_DEPTH];
     uint64_t parent = 0;
     size_t count = 0;
 
     while (id && !parent && count < MAX_STACK_DEPTH &&
-           glossary->stacks[id % STACK_SLOTS].id == id) {
-        struct stack_slot *slot = &glossary->stacks[id % STACK_SLOTS];
+           deferred->stacks[id % STACK_SLOTS].id == id) {
+        struct stack_slot *slot = &deferred->stacks[id % STACK_SLOTS];
 
-        if (slot->written.edition == glossary->edition)
+        if (slot->written.edition == deferred->edition)
             parent = slot->written.id;
         else
             missing[count++] = slot;
@@ -201,44 +204,44 @@ static uint64_t use_stack(struct glossary *glossary, uint64_t id)
     while (count-- > 0) {
         struct stack_slot *slot = missing[count];
         struct record record = {
-            RECORD_STACK, glossary->time,
-            .stack = {assign_id(glossary, &slot->written, slot->id, &glossary->last_stack), parent,
-                      use_frame(glossary, slot->frame)}};
+            RECORD_STACK, deferred->time,
+            .stack = {assign_id(deferred, &slot->written, slot->id, &deferred->last_stack), parent,
+                      use_frame(deferred, slot->frame)}};
 
-        glossary->output->write(glossary->output, &record);
+        deferred->output->write(deferred->output, &record);
         parent = record.stack.id;
     }
     return parent;
 }
 
-void glossary_write(struct glossary *glossary, const struct record *record)
+void deferred_definitions_write(struct deferred_definitions *deferred, const struct record *record)
 {
     struct record out = *record;
 
-    glossary->time = record->time;
+    deferred->time = record->time;
     if (out.type == RECORD_SAMPLE) {
-        out.sample.stack = use_stack(glossary, out.sample.stack);
-        out.sample.op = use_op(glossary, out.sample.op);
+        out.sample.stack = use_stack(deferred, out.sample.stack);
+        out.sample.op = use_op(deferred, out.sample.op);
     } else if (out.type == RECORD_WAIT) {
-        out.wait.stack = use_stack(glossary, out.wait.stack);
-        out.wait.op = use_op(glossary, out.wait.op);
+        out.wait.stack = use_stack(deferred, out.wait.stack);
+        out.wait.op = use_op(deferred, out.wait.op);
     } else if (out.type == RECORD_OP_RUN) {
-        out.run.op = use_op(glossary, out.run.op);
+        out.run.op = use_op(deferred, out.run.op);
     } else if (out.type == RECORD_BEGIN &&
                (out.span.kind == SPAN_DISPATCH || out.span.kind == SPAN_COMPILE)) {
-        out.span.detail = use_stack(glossary, out.span.detail);
+        out.span.detail = use_stack(deferred, out.span.detail);
     } else if (out.type == RECORD_GPU_CALL || out.type == RECORD_NVTX_RANGE) {
-        out.call.frame = use_frame(glossary, out.call.frame);
-        out.call.origin = use_frame(glossary, out.call.origin);
+        out.call.frame = use_frame(deferred, out.call.frame);
+        out.call.origin = use_frame(deferred, out.call.origin);
     } else if (out.type == RECORD_GPU_NODE) {
-        out.node.origin = use_frame(glossary, out.node.origin);
+        out.node.origin = use_frame(deferred, out.node.origin);
     } else if (out.type == RECORD_GPU_WORK) {
-        out.work.frame = use_frame(glossary, out.work.frame);
+        out.work.frame = use_frame(deferred, out.work.frame);
     }
-    glossary->output->write(glossary->output, &out);
+    deferred->output->write(deferred->output, &out);
 }
 
-bool glossary_is_worn(const struct glossary *glossary)
+bool deferred_definitions_is_worn(const struct deferred_definitions *deferred)
 {
-    return glossary->bytes > WORN_BYTES || glossary->highest_stack > WORN_ID;
+    return deferred->bytes > WORN_BYTES || deferred->highest_stack > WORN_ID;
 }

@@ -10,8 +10,8 @@ struct excerpt {
     uint32_t user;
     bool begun;
     uint64_t time;
-    struct roster *roster;
-    struct glossary *glossary;
+    struct standing_records *standing;
+    struct deferred_definitions *deferred;
     struct record *start;
     struct record cost;
     struct record cost_before;
@@ -24,16 +24,16 @@ struct excerpt *excerpt_new(bool is_final, uint32_t user)
 
     *excerpt = (struct excerpt){.is_final = is_final,
                                 .user = user,
-                                .roster = roster_new(),
-                                .glossary = glossary_new(is_final),
+                                .standing = standing_records_new(),
+                                .deferred = deferred_definitions_new(is_final),
                                 .pids = g_hash_table_new(NULL, NULL)};
     return excerpt;
 }
 
 void excerpt_free(struct excerpt *excerpt)
 {
-    roster_free(excerpt->roster);
-    glossary_free(excerpt->glossary);
+    standing_records_free(excerpt->standing);
+    deferred_definitions_free(excerpt->deferred);
     record_free(excerpt->start);
     g_hash_table_unref(excerpt->pids);
     g_free(excerpt);
@@ -41,7 +41,7 @@ void excerpt_free(struct excerpt *excerpt)
 
 static uint64_t hide_thread(const struct excerpt *excerpt, uint64_t tid)
 {
-    return tid == TID_IDLE || roster_thread_owner(excerpt->roster, tid) == excerpt->user
+    return tid == TID_IDLE || standing_records_thread_owner(excerpt->standing, tid) == excerpt->user
                ? tid
                : TID_OTHER;
 }
@@ -72,7 +72,8 @@ static bool censor(const struct excerpt *excerpt, struct record *record)
         return record->sched.tid % TID_OTHER || record->sched.next_tid % TID_OTHER;
     default:
         return (record->type == RECORD_WINDOW && record->window.pid == 0) ||
-               roster_process_owner(excerpt->roster, record->fields[0]) == excerpt->user;
+               standing_records_process_owner(excerpt->standing, record->fields[0]) ==
+                   excerpt->user;
     }
 }
 
@@ -86,7 +87,7 @@ static void pass_on(struct excerpt *excerpt, struct record record)
     }
     if (record.type == RECORD_PROCESS && excerpt->is_final)
         g_hash_table_add(excerpt->pids, GSIZE_TO_POINTER(record.process.pid));
-    glossary_write(excerpt->glossary, &record);
+    deferred_definitions_write(excerpt->deferred, &record);
 }
 
 static void restate(void *context, const struct record *record)
@@ -107,7 +108,7 @@ void excerpt_take(struct excerpt *excerpt, const struct record *record)
         excerpt->start = record_copy(record);
     }
     if (record->type == RECORD_START || record->type == RECORD_STOP ||
-        glossary_take(excerpt->glossary, record))
+        deferred_definitions_take(excerpt->deferred, record))
         return;
     if (record->type == RECORD_COST)
         excerpt->cost = *record;
@@ -115,15 +116,15 @@ void excerpt_take(struct excerpt *excerpt, const struct record *record)
 
     bool is_revealing =
         record->type == RECORD_IDENTITY && excerpt->user != EVERY_USER &&
-        roster_process_owner(excerpt->roster, record->identity.pid) != excerpt->user;
+        standing_records_process_owner(excerpt->standing, record->identity.pid) != excerpt->user;
     if (is_ending) { /* after which the process has no owner */
         pass_on(excerpt, *record);
-        glossary_forget_process(excerpt->glossary, record->fields[0]);
+        deferred_definitions_forget_process(excerpt->deferred, record->fields[0]);
     }
-    if (!roster_take(excerpt->roster, record) || is_ending)
+    if (!standing_records_take(excerpt->standing, record) || is_ending)
         return;
     if (is_revealing)
-        roster_visit(excerpt->roster, record->identity.pid, restate, excerpt);
+        standing_records_visit(excerpt->standing, record->identity.pid, restate, excerpt);
     else
         pass_on(excerpt, *record);
 }
@@ -140,10 +141,10 @@ void excerpt_begin(struct excerpt *excerpt, struct record_output *output, uint64
     start.start.unix_time = excerpt_unix_time(excerpt, time);
     start.time = excerpt->time = time;
     output->write(output, &start);
-    glossary_redirect(excerpt->glossary, output);
+    deferred_definitions_redirect(excerpt->deferred, output);
     excerpt->begun = true;
     excerpt->cost_before = excerpt->cost;
-    roster_visit(excerpt->roster, 0, restate, excerpt);
+    standing_records_visit(excerpt->standing, 0, restate, excerpt);
     if (excerpt->cost.type)
         restate(excerpt, &excerpt->cost);
 }
@@ -160,5 +161,5 @@ size_t excerpt_count_processes(const struct excerpt *excerpt)
 
 bool excerpt_is_worn(const struct excerpt *excerpt)
 {
-    return glossary_is_worn(excerpt->glossary);
+    return deferred_definitions_is_worn(excerpt->deferred);
 }

@@ -5,19 +5,20 @@
 
 #define NOBODY UINT32_MAX
 
-struct roster;
+struct standing_records;
 
-typedef void roster_visitor(void *context, const struct record *record);
+typedef void standing_records_visitor(void *context, const struct record *record);
 
-struct roster *roster_new(void);
-void roster_free(struct roster *roster);
+struct standing_records *standing_records_new(void);
+void standing_records_free(struct standing_records *standing);
 
 /* Returns false if the record only repeats what holds already. */
-bool roster_take(struct roster *roster, const struct record *record);
+bool standing_records_take(struct standing_records *standing, const struct record *record);
 
 /* Visits what holds of one process, or of everything if `pid` is 0. */
-void roster_visit(const struct roster *roster, uint64_t pid, roster_visitor *visit, void *context);
+void standing_records_visit(const struct standing_records *standing, uint64_t pid,
+                            standing_records_visitor *visit, void *context);
 
 /* The user who may look into the process or thread, or NOBODY if that is not known. */
-uint32_t roster_process_owner(const struct roster *roster, uint64_t pid);
-uint32_t roster_thread_owner(const struct roster *roster, uint64_t tid);
+uint32_t standing_records_process_owner(const struct standing_records *standing, uint64_t pid);
+uint32_t standing_records_thread_owner(const struct standing_records *standing, uint64_t tid);

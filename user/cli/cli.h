@@ -8,7 +8,7 @@
 
 #include "base/outdir.h"
 #include "base/privileges.h"
-#include "model/timeline.h"
+#include "replay/replay.h"
 
 #define EXIT_USAGE 2
 

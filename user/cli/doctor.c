@@ -10,6 +10,7 @@
 #include "kernel/loader.h"
 #include "kernel/requirements.h"
 #include "kernel/uprobes.h"
+#include "replay/replay.h"
 #include "target/process.h"
 
 #define TRIAL_NS NS_PER_SECOND

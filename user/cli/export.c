@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "cli/cli.h"
+#include "replay/replay.h"
 
 static bool holds_another_capture(const struct outdir *dir, const char *capture)
 {

@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "capture/writer.h"
+#include "replay/replay.h"
 
 static bool record_into(int fd, const struct recorder_options *options,
                         void (*watch)(struct recorder *), GError **error)

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "exporters/export.h"
+#include "replay/replay.h"
 #include "report/report.h"
 
 char *cli_default_output(void)

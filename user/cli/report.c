@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include "cli/cli.h"
+#include "replay/replay.h"
 
 struct request {
     const struct view *view;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/glance.h"
 #include "cli/target_options.h"
+#include "replay/replay.h"
 
 #define ROUNDS 4
 #define ROUND_US 25000

@@ -19,10 +19,10 @@ struct session {
     uint64_t frames; /* that are left; 0 for no limit */
     uint64_t due;
     struct capture_reader *reader;
-    struct board *board;
+    struct top_tables *tables;
 };
 
-static bool rebuild(struct session *session, const struct focus *focus, enum board_order order,
+static bool rebuild(struct session *session, const struct focus *focus, enum table_order order,
                     GError **error)
 {
     if (clock_now() >= session->due) {
@@ -30,8 +30,8 @@ static bool rebuild(struct session *session, const struct focus *focus, enum boa
         session->reader = feed_read(session->feed, MAX(session->delay, SHORTEST_VIEW), error);
         session->due = clock_now() + session->delay;
     }
-    board_free(session->board);
-    session->board = session->reader ? board_new(session->reader, focus, order, error) : NULL;
+    top_tables_free(session->tables);
+    session->tables = session->reader ? top_tables_new(session->reader, focus, order, error) : NULL;
     return !*error;
 }
 
@@ -53,11 +53,11 @@ static bool print_frames(struct session *session, GError **error)
             continue;
         if (!rebuild(session, &(struct focus){0}, BY_TIME, error))
             return false;
-        if (!session->board)
+        if (!session->tables)
             continue;
-        puts(session->board->title);
+        puts(session->tables->title);
         for (size_t pane = 0; pane < PANE_COUNT; pane++) {
-            char **lines = session->board->panes[pane].lines;
+            char **lines = session->tables->panes[pane].lines;
 
             for (size_t i = 0; lines[i] && (i <= PLAIN_ROWS || pane == PANE_PROCESSES); i++)
                 printf("%s%s\n", i ? "" : "\n", lines[i]);
@@ -80,12 +80,12 @@ static bool run_screen(struct session *session, GError **error)
     while (wish != WISH_QUIT && goes_on(session, &wait_ns) && isatty(STDIN_FILENO)) {
         bool is_due = clock_now() >= session->due;
 
-        if ((is_due || wish == WISH_NEW_BOARD) &&
+        if ((is_due || wish == WISH_NEW_TABLES) &&
             !rebuild(session, &screen.focus, screen.order, error))
             break;
         if (is_due || wish != WISH_NOTHING)
-            screen_draw(&screen, session->board);
-        wish = screen_take_key(&screen, session->board, wait_ns);
+            screen_draw(&screen, session->tables);
+        wish = screen_take_key(&screen, session->tables, wait_ns);
     }
     screen_close(&screen);
     return !*error;
@@ -135,7 +135,7 @@ static int run(int argc, char **argv)
     session.due = clock_now() + session.delay;
 
     bool ok = (is_plain ? print_frames : run_screen)(&session, &error);
-    board_free(session.board);
+    top_tables_free(session.tables);
     g_clear_pointer(&session.reader, capture_reader_close);
     feed_free(session.feed);
     return ok ? EXIT_SUCCESS : cli_fail(error);

@@ -9,15 +9,6 @@
  * Not thread-safe. */
 struct inspector;
 
-/* One group's probes. The file and the list belong to the inspector. */
-struct probe_plan {
-    bool settled; /* the group's file is mapped, so looking again would change nothing */
-    const struct elf_file *file;
-    const GArray *probes; /* NULL if the group cannot be had */
-    struct runtime_layout layout;
-    const char *problem; /* for a --probe that cannot be had: its entry in the notices */
-};
-
 struct inspection {
     char *jaxlib_version;        /* NULL if no jaxlib is mapped */
     const struct jaxlib *jaxlib; /* NULL also if it cannot be read; the inspector owns it */

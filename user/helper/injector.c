@@ -199,7 +199,7 @@ static void *trace(void *data)
  */
 bool inject_helper(pid_t pid, GError **error)
 {
-    struct injection injection = {pid, landing_prepare(pid, error), clock_now() + PATIENCE, error};
+    struct injection injection = {pid, stub_place(pid, error), clock_now() + PATIENCE, error};
 
     return injection.stub && g_thread_join(g_thread_new("injector", trace, &injection));
 }

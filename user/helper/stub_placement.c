@@ -88,7 +88,7 @@ static uint64_t find_room(pid_t pid, const GPtrArray *mappings)
     return 0;
 }
 
-uint64_t landing_prepare(pid_t pid, GError **error)
+uint64_t stub_place(pid_t pid, GError **error)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/mem", pid);
     auto_close int memory =

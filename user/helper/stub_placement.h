@@ -8,4 +8,4 @@
 #include "base/error.h"
 
 /* Returns the stub's address, or 0. */
-uint64_t landing_prepare(pid_t pid, GError **error);
+uint64_t stub_place(pid_t pid, GError **error);

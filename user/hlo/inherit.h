@@ -5,17 +5,10 @@
  * function. A copy of what a loop carries belongs to that loop. */
 #pragma once
 
-#include <string.h>
-
-#include "hlo/module.h"
+#include "hlo/instruction.h"
 
 /* Sets each instruction's `donor`, which for one with a scope of its own is itself. */
 void hlo_inherit(const struct hlo_module *module);
 
 /* Its own origin, with what that lacks taken from its donor. */
 struct hlo_origin hlo_inherited_origin(const struct hlo_instruction *instruction);
-
-static inline bool hlo_has_scope(const struct hlo_instruction *instruction)
-{
-    return strchr(instruction->origin.op_name, '/');
-}

@@ -2,7 +2,7 @@
  * divide a fused op's time among its members. */
 #pragma once
 
-#include "hlo/module.h"
+#include "hlo/instruction.h"
 
 /* One term of a matrix product, which keeps its operands in registers. */
 #define HLO_WORK_OF_PRODUCT 0.25

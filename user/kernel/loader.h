@@ -1,7 +1,7 @@
 /* The BPF programs and their maps. This is the only module that sees the skeleton. */
 #pragma once
 
-#include "frameworks/inspect.h"
+#include "kernel/probes.h"
 
 struct loader;
 

@@ -13,6 +13,15 @@ struct probe {
     bool emulated;
 };
 
+/* One group's probes. The file and the list are borrowed. */
+struct probe_plan {
+    bool settled; /* the group's file is mapped, so looking again would change nothing */
+    const struct elf_file *file;
+    const GArray *probes; /* NULL if the group cannot be had */
+    struct runtime_layout layout;
+    const char *problem; /* for a --probe that cannot be had: its entry in the notices */
+};
+
 GArray *probes_new(void);
 
 /* Adds a probe for each struct site. A tail call's action becomes ACTION_END_CUT. */

@@ -10,6 +10,12 @@
 #define MAX_GPUS 64
 #define ALL_GPUS MAX_GPUS
 
+/* A row's GPU time. */
+struct device_times {
+    uint64_t ns[MAX_GPUS];
+    bool is_one_of_several; /* the recording has more than one GPU */
+};
+
 struct gpu_activity;
 
 struct gpu_activity *gpu_activity_new(void);

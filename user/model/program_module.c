@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#define TUPLE 13
 #define MAX_SHAPE_TEXT 256
 #define MAX_AMOUNT 1e18
 
@@ -52,7 +51,7 @@ static struct hlo_shape convert_shape(struct hlo_module *module, const Hlo__Inst
         return shape;
 
     size_t count = proto->n_elements - (proto->n_elements > 1 && program_is_library_call(from));
-    if (proto->element_type != TUPLE) {
+    if (proto->element_type != HLO_TUPLE) {
         add_array(&shape, text,
                   &(Hlo__Array){.element_type = proto->element_type,
                                 .n_dimensions = proto->n_dimensions,

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "frameworks/python/cpython.h"
+#include "capture/python_frames.h"
 #include "hlo.pb-c.h"
 #include "hlo/inherit.h"
 #include "hlo/work.h"
@@ -167,11 +167,9 @@ static const struct stack *trace_of(struct catalog *catalog, const struct hlo_mo
         frames[count++] = frame;
     while (count-- > 0) {
         frame = frames[count];
-        trace = catalog_push(
-            catalog, trace,
-            catalog_frame(catalog,
-                          cpython_is_library(frame->file) ? FRAME_PYTHON_LIBRARY : FRAME_PYTHON,
-                          frame->function, frame->file, frame->line));
+        trace = catalog_push(catalog, trace,
+                             catalog_frame(catalog, python_frame_kind(frame->file), frame->function,
+                                           frame->file, frame->line));
     }
     return trace;
 }

@@ -1,10 +1,6 @@
-/* Turns a capture's records into spans, thread states and links between them.
- *
- * One pass over the capture feeds any number of sinks: the exporters and the reports. Memory grows
- * with the number of threads and distinct stacks, and not with the number of events. */
+/* What a replay makes of a capture, as plain data: processes, threads, and the spans, steps,
+ * samples and other events that it hands to each sink. */
 #pragma once
-
-#include "capture/reader.h"
 
 #include "model/gpu_activity.h"
 #include "model/programs.h"
@@ -151,6 +147,11 @@ struct step {
     bool has_gpu_ns; /* CUPTI recorded all of it */
     bool estimated;  /* launches or scheduling were not probed for all of it */
 };
+
+static inline uint64_t step_length(const struct step *step)
+{
+    return step->end - step->begin;
+}
 
 struct compilation {
     const struct process *process;
@@ -309,7 +310,7 @@ struct mark {
     size_t arg_count;
     /* Marks that share this, if it is not NULL, their process and their rank differ only in time.
      */
-    const void *subject;
+    const void *series;
 };
 
 /* Handed over once the governor's gaps on both sides of a window are known. Each moment of a gap is
@@ -399,35 +400,3 @@ struct sink {
     void (*sample)(struct sink *sink, const struct sample *sample);
     void (*op_run)(struct sink *sink, const struct op_run *run); /* it is also drawn, as marks */
 };
-
-/* How the user wants a capture read. It must outlast the timeline. */
-struct replay_options {
-    char **user_code; /* as for user_code_rank() */
-};
-
-static inline void replay_options_clear(struct replay_options *options)
-{
-    g_strfreev(options->user_code);
-}
-
-typedef struct replay_options ReplayOptions;
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ReplayOptions, replay_options_clear)
-
-/* `sinks` ends with NULL, and `options` may be NULL. Fails only if the capture holds no recording
- * at all. */
-struct timeline *timeline_replay(struct capture_reader *reader,
-                                 const struct replay_options *options, struct sink *const *sinks,
-                                 GError **error);
-void timeline_free(struct timeline *timeline);
-
-/* The same for records that are yet to come. Their strings need not be UTF-8 if the sinks cope. */
-struct replay *timeline_follow(const struct record *start, struct sink *const *sinks);
-void timeline_feed(struct replay *replay, struct record *record);
-struct timeline *timeline_finish(struct replay *replay, uint64_t unread_bytes);
-
-/* Frees the processes and threads that ended before `time`, and so reuses their indexes. Only for a
- * replay that is fed no scheduler events and no GPU work. */
-void timeline_prune(struct replay *replay, uint64_t time);
-
-typedef struct timeline Timeline;
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Timeline, timeline_free)

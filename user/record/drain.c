@@ -86,7 +86,7 @@ static void *resolve_queue(void *context)
         } else if (item) {
             resolver_learn(drain->resolver, (pid_t)item->record.process.pid, item->record.time,
                            &item->facts);
-            census_release(item->facts.census);
+            process_counts_release(item->facts.counts);
         }
         if (clock_now() - flushed_at >= FLUSH_INTERVAL ||
             (item && item->record.type == RECORD_TICK)) {
@@ -254,7 +254,7 @@ void drain_facts(struct drain *drain, pid_t pid, const struct runtime_facts *fac
 {
     struct item item = {ITEM_FACTS, .record.process.pid = (uint64_t)pid, .facts = *facts};
 
-    item.facts.census = g_atomic_rc_box_acquire(facts->census);
+    item.facts.counts = g_atomic_rc_box_acquire(facts->counts);
     send_in_order(drain, &item);
 }
 

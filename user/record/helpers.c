@@ -127,7 +127,7 @@ static void wait_for_need(struct helpers *helpers, struct link *link,
                           const struct runtime_facts *facts)
 {
     bool is_wanted = (facts->jaxlib || (facts->has_cuda && helpers->options.gpu)) &&
-                     (facts->census->launches > 0 || was_asked_for(helpers, link->target.pid));
+                     (facts->counts->launches > 0 || was_asked_for(helpers, link->target.pid));
     g_autoptr(GError) error = NULL;
 
     if (!is_wanted && (!facts->has_cuda || clock_now() < link->searched_at + SEARCH_INTERVAL))
@@ -161,7 +161,7 @@ static void await_loading(struct helpers *helpers, struct link *link,
                 "threads)");
 }
 
-static void report_status(struct helpers *helpers, struct link *link, struct census *census)
+static void report_status(struct helpers *helpers, struct link *link, struct process_counts *counts)
 {
     const struct helper_channel *channel = link->connection->channel;
     enum helper_status status = (enum helper_status)channel->status;
@@ -171,7 +171,7 @@ static void report_status(struct helpers *helpers, struct link *link, struct cen
         return;
     link->status = status;
     helpers->cuda_seen = true;
-    census->cupti_is_on = status == HELPER_TRACING;
+    counts->cupti_is_on = status == HELPER_TRACING;
     if (status == HELPER_TRACING)
         drain_notice(helpers->drain, "CUPTI's own cost is outside --overhead. It stays %s",
                      helpers->options.keeps_cupti ? "with the job, as --keep-cupti asks"
@@ -222,7 +222,7 @@ static void ask_for_modules(const struct helpers *helpers, struct link *link,
                             const struct runtime_facts *facts)
 {
     struct connection_request request = make_request(helpers, facts);
-    unsigned modules = facts->census->modules + 1 + (facts->plugin != NULL);
+    unsigned modules = facts->counts->modules + 1 + (facts->plugin != NULL);
 
     /* The helper makes a last fetch unasked, and would not answer after it. */
     if (modules != link->modules_asked_for && !link->connection->channel->stopping &&
@@ -235,7 +235,7 @@ static void serve(struct helpers *helpers, struct link *link, const struct runti
 {
     ask_for_modules(helpers, link, facts);
     if (connection_has_begun(link->connection))
-        report_status(helpers, link, facts->census);
+        report_status(helpers, link, facts->counts);
     else if (clock_now() > link->phase_since + START_PATIENCE)
         give_up(helpers, link, "its helper does not answer (the job may be stopped)");
     if (link->phase == CONNECTED)
@@ -248,7 +248,7 @@ static bool is_ready(const struct helpers *helpers, struct link *link,
     if (link->phase != CONNECTED || clock_now() > link->phase_since + START_PATIENCE)
         return link->phase != LOADING;
     return connection_has_begun(link->connection) &&
-           (!facts->census->cupti_is_on || facts->census->driver_is_unprobed) &&
+           (!facts->counts->cupti_is_on || facts->counts->driver_is_unprobed) &&
            (!helpers->options.gpu || !facts->has_cuda || link->status != HELPER_NO_CUDA);
 }
 
@@ -257,7 +257,7 @@ static void free_link(void *data)
     struct link *link = data;
 
     connection_close(link->connection);
-    census_release(link->offered.census);
+    process_counts_release(link->offered.counts);
     g_free(link);
 }
 
@@ -267,7 +267,7 @@ static void close_link(struct helpers *helpers, struct link *link,
     if (link->phase == LOADING)
         give_up(helpers, link, "it or the recording ended while the helper was being loaded");
     if (link->phase == CONNECTED && connection_has_begun(link->connection))
-        report_status(helpers, link, facts->census);
+        report_status(helpers, link, facts->counts);
     if (link->phase == CONNECTED && link->status == HELPER_TRACING &&
         link->connection->channel->graphs == HELPER_GRAPHS_HAVE_COLLECTIVES)
         drain_notice(helpers->drain,
@@ -379,7 +379,7 @@ void helpers_offer(struct helpers *helpers, const struct loader_target *target,
     if (!link) {
         link = g_new0(struct link, 1);
         link->target = *target;
-        g_atomic_rc_box_acquire(facts->census);
+        g_atomic_rc_box_acquire(facts->counts);
         g_ptr_array_add(helpers->links, link);
     }
     link->offered = *facts;

@@ -11,104 +11,104 @@ struct group {
     uint64_t window_cost_ns;
 };
 
-struct probed {
+struct probe_groups {
     const struct probing *probing;
     pid_t pid;
     struct group *groups[GROUP_COUNT];
-    struct throttle throttle;
+    struct process_budget accounts_of;
     uint64_t governed_at;
 };
 
-struct probed *probed_new(const struct probing *probing, pid_t pid)
+struct probe_groups *probe_groups_new(const struct probing *probing, pid_t pid)
 {
-    struct probed *probed = g_new0(struct probed, 1);
+    struct probe_groups *probes = g_new0(struct probe_groups, 1);
 
-    probed->probing = probing;
-    probed->pid = pid;
-    probed->governed_at = clock_now();
-    throttle_init(&probed->throttle, probing->governor);
-    return probed;
+    probes->probing = probing;
+    probes->pid = pid;
+    probes->governed_at = clock_now();
+    process_budget_init(&probes->accounts_of, probing->governor);
+    return probes;
 }
 
-void probed_free(struct probed *probed)
+void probe_groups_free(struct probe_groups *probes)
 {
     for (size_t i = 0; i < GROUP_COUNT; i++) {
-        if (probed_is_on(probed, (unsigned)i))
-            loader_detach(probed->probing->loader, probed->groups[i]->attachment);
-        g_free(probed->groups[i]);
+        if (probe_groups_is_on(probes, (unsigned)i))
+            loader_detach(probes->probing->loader, probes->groups[i]->attachment);
+        g_free(probes->groups[i]);
     }
-    g_free(probed);
+    g_free(probes);
 }
 
-bool probed_is_on(const struct probed *probed, unsigned group)
+bool probe_groups_is_on(const struct probe_groups *probes, unsigned group)
 {
-    return probed->groups[group] && probed->groups[group]->attachment;
+    return probes->groups[group] && probes->groups[group]->attachment;
 }
 
-static void write_window(const struct probed *probed, unsigned index, enum window_state state)
+static void write_window(const struct probe_groups *probes, unsigned index, enum window_state state)
 {
-    struct record record = {RECORD_WINDOW, .window = {(uint64_t)probed->pid, index, state,
-                                                      probed->groups[index]->window_cost_ns}};
+    struct record record = {RECORD_WINDOW, .window = {(uint64_t)probes->pid, index, state,
+                                                      probes->groups[index]->window_cost_ns}};
 
-    drain_record(probed->probing->drain, &record);
-    probed->groups[index]->window_cost_ns = 0;
+    drain_record(probes->probing->drain, &record);
+    probes->groups[index]->window_cost_ns = 0;
 }
 
-static void pause_group(struct probed *probed, unsigned index)
+static void pause_group(struct probe_groups *probes, unsigned index)
 {
-    if (probed->groups[index]->attachment)
-        loader_detach(probed->probing->loader, g_steal_pointer(&probed->groups[index]->attachment));
-    write_window(probed, index, WINDOW_PAUSED);
+    if (probes->groups[index]->attachment)
+        loader_detach(probes->probing->loader, g_steal_pointer(&probes->groups[index]->attachment));
+    write_window(probes, index, WINDOW_PAUSED);
 }
 
 /* The window opens before the first hit can count, and closes after the last. */
-static void resume_group(struct probed *probed, unsigned index)
+static void resume_group(struct probe_groups *probes, unsigned index)
 {
-    struct loader *loader = probed->probing->loader;
-    struct group *group = probed->groups[index];
+    struct loader *loader = probes->probing->loader;
+    struct group *group = probes->groups[index];
     g_autoptr(GError) error = NULL;
 
     group->usage = (struct loader_usage){0};
-    group->attachment = loader_attach(loader, probed->pid, index, &group->plan, &error);
+    group->attachment = loader_attach(loader, probes->pid, index, &group->plan, &error);
     if (group->attachment) {
-        write_window(probed, index, WINDOW_ON);
+        write_window(probes, index, WINDOW_ON);
         if (loader_activate(loader, group->attachment, &error))
             return;
     }
-    if (!process_has_exited(probed->pid))
-        drain_notice(probed->probing->drain, "the %s of process %d are not recorded: %s",
-                     probe_group_name(index), probed->pid, error->message);
-    pause_group(probed, index);
-    g_clear_pointer(&probed->groups[index], g_free);
+    if (!process_has_exited(probes->pid))
+        drain_notice(probes->probing->drain, "the %s of process %d are not recorded: %s",
+                     probe_group_name(index), probes->pid, error->message);
+    pause_group(probes, index);
+    g_clear_pointer(&probes->groups[index], g_free);
 }
 
-void probed_add(struct probed *probed, unsigned index, const struct probe_plan *plan)
+void probe_groups_add(struct probe_groups *probes, unsigned index, const struct probe_plan *plan)
 {
-    struct group *group = probed->groups[index] = g_new0(struct group, 1);
+    struct group *group = probes->groups[index] = g_new0(struct group, 1);
 
     group->plan = *plan;
     group->stepped_share = (double)probes_count_stepped(plan->probes) / MAX(plan->probes->len, 1);
-    if (probed->throttle.accounts[index].paused)
-        pause_group(probed, index);
+    if (probes->accounts_of.accounts[index].paused)
+        pause_group(probes, index);
     else
-        resume_group(probed, index);
+        resume_group(probes, index);
 }
 
-void probed_remove(struct probed *probed, unsigned index)
+void probe_groups_remove(struct probe_groups *probes, unsigned index)
 {
-    if (!probed->groups[index])
+    if (!probes->groups[index])
         return;
-    if (probed->groups[index]->attachment)
-        loader_detach(probed->probing->loader, probed->groups[index]->attachment);
-    write_window(probed, index, WINDOW_OFF);
-    g_clear_pointer(&probed->groups[index], g_free);
+    if (probes->groups[index]->attachment)
+        loader_detach(probes->probing->loader, probes->groups[index]->attachment);
+    write_window(probes, index, WINDOW_OFF);
+    g_clear_pointer(&probes->groups[index], g_free);
 }
 
-static uint64_t read_cost(const struct probed *probed, unsigned index)
+static uint64_t read_cost(const struct probe_groups *probes, unsigned index)
 {
-    struct group *group = probed->groups[index];
-    struct loader_usage usage = loader_usage(probed->probing->loader, group->attachment);
-    uint64_t cost = governor_price(probed->probing->governor, index, usage.hits - group->usage.hits,
+    struct group *group = probes->groups[index];
+    struct loader_usage usage = loader_usage(probes->probing->loader, group->attachment);
+    uint64_t cost = governor_price(probes->probing->governor, index, usage.hits - group->usage.hits,
                                    group->stepped_share, usage.spent_ns - group->usage.spent_ns);
 
     group->usage = usage;
@@ -116,27 +116,28 @@ static uint64_t read_cost(const struct probed *probed, unsigned index)
     return cost;
 }
 
-void probed_govern(struct probed *probed, const struct census *census)
+void probe_groups_govern(struct probe_groups *probes, const struct process_counts *counts)
 {
     uint64_t now = clock_now();
-    struct throttle_reading reading = {.elapsed_ns = now - probed->governed_at,
-                                       .op_samples = census->op_samples,
-                                       .runtime_samples = census->runtime_samples};
+    struct process_budget_reading reading = {.elapsed_ns = now - probes->governed_at,
+                                             .op_samples = counts->op_samples,
+                                             .runtime_samples = counts->runtime_samples};
 
-    probed->governed_at = now;
+    probes->governed_at = now;
     for (unsigned i = 0; i < GROUP_COUNT; i++) {
-        reading.groups |= (uint64_t)(probed->groups[i] != NULL) << i;
-        reading.cost_ns[i] = probed_is_on(probed, i) ? read_cost(probed, i) : 0;
+        reading.groups |= (uint64_t)(probes->groups[i] != NULL) << i;
+        reading.cost_ns[i] = probe_groups_is_on(probes, i) ? read_cost(probes, i) : 0;
     }
     if (!reading.groups)
         return;
-    throttle_update(&probed->throttle, probed->probing->governor, &reading);
+    process_budget_update(&probes->accounts_of, probes->probing->governor, &reading);
 
     /* Launches go off first and on last, so that each one that is seen has its execution. */
     for (unsigned i = 0; i < GROUP_COUNT; i++)
-        if (probed_is_on(probed, i) && probed->throttle.accounts[i].paused)
-            pause_group(probed, i);
+        if (probe_groups_is_on(probes, i) && probes->accounts_of.accounts[i].paused)
+            pause_group(probes, i);
     for (unsigned i = GROUP_COUNT; i-- > 0;)
-        if (probed->groups[i] && !probed_is_on(probed, i) && !probed->throttle.accounts[i].paused)
-            resume_group(probed, i);
+        if (probes->groups[i] && !probe_groups_is_on(probes, i) &&
+            !probes->accounts_of.accounts[i].paused)
+            resume_group(probes, i);
 }

@@ -13,19 +13,19 @@ struct probing {
     bool compiles_only;
 };
 
-struct probed;
+struct probe_groups;
 
-struct probed *probed_new(const struct probing *probing, pid_t pid);
+struct probe_groups *probe_groups_new(const struct probing *probing, pid_t pid);
 
 /* Detaches everything. An exit, an exec and the stop each close the windows in the capture. */
-void probed_free(struct probed *probed);
+void probe_groups_free(struct probe_groups *probes);
 
 /* What `plan` points to must outlast the process. */
-void probed_add(struct probed *probed, unsigned group, const struct probe_plan *plan);
+void probe_groups_add(struct probe_groups *probes, unsigned group, const struct probe_plan *plan);
 
-void probed_remove(struct probed *probed, unsigned group);
+void probe_groups_remove(struct probe_groups *probes, unsigned group);
 
 /* Adds up what the probes have cost since the last call, and pauses or resumes them. */
-void probed_govern(struct probed *probed, const struct census *census);
+void probe_groups_govern(struct probe_groups *probes, const struct process_counts *counts);
 
-bool probed_is_on(const struct probed *probed, unsigned group);
+bool probe_groups_is_on(const struct probe_groups *probes, unsigned group);

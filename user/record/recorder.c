@@ -19,15 +19,15 @@
 #define SHORTEST_POLL (5 * NS_PER_MS)
 #define LONGEST_POLL (60 * NS_PER_MS)
 #define BACKGROUND_POLL (250 * NS_PER_MS)
-#define SCOUT_INTERVAL (90 * NS_PER_MS)
+#define SEARCH_INTERVAL (90 * NS_PER_MS)
 
 struct recorder {
     struct recorder_options options;
     struct loader *loader;
     struct inspector *inspector;
-    struct scout *scout;
+    struct target_finder *finder;
     GArray *first; /* what its first look found */
-    uint64_t scouted_at;
+    uint64_t searched_at;
     struct drain *drain;
     struct resolver *resolver;
     struct pacer *pacer;
@@ -58,7 +58,7 @@ static GArray *list_first_of_note(const struct recorder *recorder)
 
     for (size_t i = 0; !recorder->options.command_held && i < recorder->first->len; i++)
         if (recorder->options.selection.pids->len > 0 ||
-            scout_process_has_jax(g_array_index(recorder->first, pid_t, i)))
+            target_finder_process_has_jax(g_array_index(recorder->first, pid_t, i)))
             g_array_append_val(pids, g_array_index(recorder->first, pid_t, i));
     return pids;
 }
@@ -95,10 +95,10 @@ struct recorder *recorder_new(const struct recorder_options *options, GError **e
     recorder->inspector = inspector_new(options->native_probes);
     if (options->gpu)
         inspector_expect_cupti(recorder->inspector);
-    recorder->scout = scout_new(&recorder->options.selection, error);
-    if (!recorder->scout)
+    recorder->finder = target_finder_new(&recorder->options.selection, error);
+    if (!recorder->finder)
         return NULL;
-    recorder->first = scout_look(recorder->scout);
+    recorder->first = target_finder_look(recorder->finder);
     if (options->helper_only)
         return inspect_targets(recorder, error) ? g_steal_pointer(&recorder) : NULL;
     recorder->loader = loader_new(error);
@@ -174,17 +174,17 @@ static bool add_targets(struct recorder *recorder, const GArray *pids, GError **
     return true;
 }
 
-static void scout(struct recorder *recorder)
+static void finder(struct recorder *recorder)
 {
     const GArray *targets = tracker_targets(recorder->tracker);
-    uint64_t now = recorder->scouted_at = clock_now();
-    g_autoptr(GArray) found = scout_look(recorder->scout);
+    uint64_t now = recorder->searched_at = clock_now();
+    g_autoptr(GArray) found = target_finder_look(recorder->finder);
     g_autoptr(GError) error = NULL;
 
     for (size_t i = 0; targets && i < targets->len; i++) {
         const struct loader_target *target = &g_array_index(targets, struct loader_target, i);
 
-        if (target->program < now && scout_has_lost(recorder->scout, target->pid))
+        if (target->program < now && target_finder_has_lost(recorder->finder, target->pid))
             loader_remove_target(recorder->loader, target->pid);
     }
     if (!add_targets(recorder, found, &error))
@@ -212,8 +212,8 @@ static void *track(void *context)
             closely = !closely;
             pacer_update(recorder->pacer, closely ? &close : usual);
         }
-        if (clock_now() > recorder->scouted_at + SCOUT_INTERVAL * governor_pace(governor))
-            scout(recorder);
+        if (clock_now() > recorder->searched_at + SEARCH_INTERVAL * governor_pace(governor))
+            finder(recorder);
         update_targets(recorder);
         pacer_update(recorder->pacer, NULL);
     }
@@ -261,12 +261,12 @@ static void offer_without_bpf(struct recorder *recorder, pid_t pid)
                                   .plugin = inspection->plugin,
                                   .plugin_bias = inspection->plugin_bias,
                                   .has_cuda = inspection->groups[GROUP_DRIVER].settled,
-                                  .census = census_new()};
-    facts.census->driver_is_unprobed = true;
-    inspection_keep(inspection, facts.census->leases);
+                                  .counts = process_counts_new()};
+    facts.counts->driver_is_unprobed = true;
+    inspection_keep(inspection, facts.counts->leases);
     write_threads(recorder, pid);
     helpers_offer(recorder->probing.helpers, &(struct loader_target){.pid = pid}, &facts);
-    census_release(facts.census);
+    process_counts_release(facts.counts);
 }
 
 static size_t count_alive(const GArray *pids)
@@ -375,7 +375,7 @@ void recorder_free(struct recorder *recorder)
     drain_free(recorder->drain);
     resolver_free(recorder->resolver);
     pacer_free(recorder->pacer);
-    scout_free(recorder->scout);
+    target_finder_free(recorder->finder);
     g_clear_pointer(&recorder->first, g_array_unref);
     g_clear_pointer(&recorder->loader, loader_free);
     inspector_free(recorder->inspector);

@@ -21,7 +21,7 @@ struct sighting {
     bool reported;
 };
 
-struct scout {
+struct target_finder {
     const struct selection *selection;
     char **folders;
     char *container_cgroup;
@@ -29,111 +29,112 @@ struct scout {
     uint64_t round;
 };
 
-struct scout *scout_new(const struct selection *selection, GError **error)
+struct target_finder *target_finder_new(const struct selection *selection, GError **error)
 {
-    struct scout scout = {.selection = selection};
+    struct target_finder finder = {.selection = selection};
 
     if (!process_check_procfs(error) ||
-        (selection->cgroup && !(scout.folders = cgroup_find_folders(selection->cgroup, error))) ||
+        (selection->cgroup && !(finder.folders = cgroup_find_folders(selection->cgroup, error))) ||
         (selection->container &&
-         !(scout.container_cgroup = container_find_cgroup(selection->container, error))))
+         !(finder.container_cgroup = container_find_cgroup(selection->container, error))))
         return NULL;
     for (size_t i = 0; i < selection->pids->len; i++)
         if (!process_check(g_array_index(selection->pids, pid_t, i), error)) {
-            g_strfreev(scout.folders);
-            g_free(scout.container_cgroup);
+            g_strfreev(finder.folders);
+            g_free(finder.container_cgroup);
             return NULL;
         }
-    scout.sightings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    return g_memdup2(&scout, sizeof(scout));
+    finder.sightings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    return g_memdup2(&finder, sizeof(finder));
 }
 
-void scout_free(struct scout *scout)
+void target_finder_free(struct target_finder *finder)
 {
-    if (!scout)
+    if (!finder)
         return;
-    g_strfreev(scout->folders);
-    g_free(scout->container_cgroup);
-    g_hash_table_unref(scout->sightings);
-    g_free(scout);
+    g_strfreev(finder->folders);
+    g_free(finder->container_cgroup);
+    g_hash_table_unref(finder->sightings);
+    g_free(finder);
 }
 
-bool scout_process_has_jax(pid_t pid)
+bool target_finder_process_has_jax(pid_t pid)
 {
     g_autoptr(GPtrArray) mappings = maps_read(pid, NULL);
 
     return mappings && jaxlib_find_mapping(mappings);
 }
 
-static bool is_in_container(const struct scout *scout, pid_t pid)
+static bool is_in_container(const struct target_finder *finder, pid_t pid)
 {
     g_auto(GStrv) paths = cgroup_read_paths(pid);
 
     for (char **path = paths; *path; path++)
-        if (cgroup_is_within(*path, scout->container_cgroup))
+        if (cgroup_is_within(*path, finder->container_cgroup))
             return true;
     return false;
 }
 
-static void examine(const struct scout *scout, pid_t pid, struct sighting *sighting, uint64_t now)
+static void examine(const struct target_finder *finder, pid_t pid, struct sighting *sighting,
+                    uint64_t now)
 {
     struct process_status status;
 
     sighting->examined_at = now;
-    sighting->is_inside = !scout->container_cgroup || is_in_container(scout, pid);
+    sighting->is_inside = !finder->container_cgroup || is_in_container(finder, pid);
     if (!sighting->is_inside || sighting->reported)
         return;
     sighting->is_inside = process_read_status(pid, &status) && status.has_memory;
-    if (sighting->is_inside && scout->selection->only_jax &&
+    if (sighting->is_inside && finder->selection->only_jax &&
         status.library_kb != sighting->library_kb) {
         sighting->library_kb = status.library_kb;
         sighting->changed_at = now;
-        sighting->has_jax = scout_process_has_jax(pid);
+        sighting->has_jax = target_finder_process_has_jax(pid);
     }
 }
 
-static GArray *list_candidates(const struct scout *scout)
+static GArray *list_candidates(const struct target_finder *finder)
 {
-    if (!scout->folders)
+    if (!finder->folders)
         return process_list_all();
 
     GArray *pids = g_array_new(false, false, sizeof(pid_t));
-    for (char **folder = scout->folders; *folder; folder++)
+    for (char **folder = finder->folders; *folder; folder++)
         cgroup_list_processes(*folder, pids);
     return pids;
 }
 
-static gboolean is_gone(void *pid, void *sighting, void *scout)
+static gboolean is_gone(void *pid, void *sighting, void *finder)
 {
-    return ((struct sighting *)sighting)->round != ((struct scout *)scout)->round;
+    return ((struct sighting *)sighting)->round != ((struct target_finder *)finder)->round;
 }
 
-GArray *scout_look(struct scout *scout)
+GArray *target_finder_look(struct target_finder *finder)
 {
-    const struct selection *selection = scout->selection;
+    const struct selection *selection = finder->selection;
 
     if (selection->pids->len > 0)
-        return scout->round++ ? g_array_new(false, false, sizeof(pid_t))
-                              : g_array_copy(selection->pids);
+        return finder->round++ ? g_array_new(false, false, sizeof(pid_t))
+                               : g_array_copy(selection->pids);
 
     GArray *found = g_array_new(false, false, sizeof(pid_t));
-    g_autoptr(GArray) pids = list_candidates(scout);
+    g_autoptr(GArray) pids = list_candidates(finder);
     uint64_t now = clock_now();
     pid_t self = getpid();
 
-    scout->round++;
+    finder->round++;
     for (size_t i = 0; i < pids->len; i++) {
         pid_t pid = g_array_index(pids, pid_t, i);
-        struct sighting *sighting = g_hash_table_lookup(scout->sightings, GINT_TO_POINTER(pid));
+        struct sighting *sighting = g_hash_table_lookup(finder->sightings, GINT_TO_POINTER(pid));
 
         if (!sighting) {
             sighting = g_new(struct sighting, 1);
             *sighting = (struct sighting){.changed_at = now};
-            g_hash_table_insert(scout->sightings, GINT_TO_POINTER(pid), sighting);
+            g_hash_table_insert(finder->sightings, GINT_TO_POINTER(pid), sighting);
         }
-        sighting->round = scout->round;
+        sighting->round = finder->round;
         if (now - sighting->examined_at >= MIN((now - sighting->changed_at) / 4, LONGEST_NEGLECT))
-            examine(scout, pid, sighting, now);
+            examine(finder, pid, sighting, now);
 
         bool is_wanted =
             sighting->is_inside && (sighting->has_jax || !selection->only_jax) && pid != self;
@@ -141,18 +142,18 @@ GArray *scout_look(struct scout *scout)
             g_array_append_val(found, pid);
         sighting->reported = is_wanted;
     }
-    g_hash_table_foreach_remove(scout->sightings, is_gone, scout);
+    g_hash_table_foreach_remove(finder->sightings, is_gone, finder);
     return found;
 }
 
-bool scout_has_lost(struct scout *scout, pid_t pid)
+bool target_finder_has_lost(struct target_finder *finder, pid_t pid)
 {
-    const struct sighting *sighting = g_hash_table_lookup(scout->sightings, GINT_TO_POINTER(pid));
+    const struct sighting *sighting = g_hash_table_lookup(finder->sightings, GINT_TO_POINTER(pid));
     struct process_status status;
 
-    if ((!scout->folders && !scout->container_cgroup) || (sighting && sighting->is_inside))
+    if ((!finder->folders && !finder->container_cgroup) || (sighting && sighting->is_inside))
         return false;
     /* One that is exiting has left its cgroup too, and BPF is about to say so. */
     return process_read_status(pid, &status) && status.has_memory &&
-           (scout->folders || !is_in_container(scout, pid));
+           (finder->folders || !is_in_container(finder, pid));
 }

@@ -14,16 +14,16 @@ struct selection {
     bool only_jax; /* of those in a cgroup, a container or the host */
 };
 
-struct scout;
+struct target_finder;
 
 /* Fails if there is no such process, cgroup or container. Borrows the selection. */
-struct scout *scout_new(const struct selection *selection, GError **error);
-void scout_free(struct scout *scout);
+struct target_finder *target_finder_new(const struct selection *selection, GError **error);
+void target_finder_free(struct target_finder *finder);
 
 /* Looks, and returns the pids that it has not returned before. */
-GArray *scout_look(struct scout *scout);
+GArray *target_finder_look(struct target_finder *finder);
 
 /* Whether a process that was alive before the last look is outside the cgroup or container. */
-bool scout_has_lost(struct scout *scout, pid_t pid);
+bool target_finder_has_lost(struct target_finder *finder, pid_t pid);
 
-bool scout_process_has_jax(pid_t pid);
+bool target_finder_process_has_jax(pid_t pid);

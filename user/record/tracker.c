@@ -29,7 +29,7 @@ struct tracked {
     uint64_t resident;
     uid_t owner;
     const struct probing *probing;
-    struct probed *probed;
+    struct probe_groups *probes;
     struct counting *counting; /* or NULL */
     struct runtime_facts facts;
 };
@@ -39,9 +39,9 @@ static void free_tracked(void *data)
     struct tracked *process = data;
 
     helpers_withdraw(process->probing->helpers, &process->target);
-    probed_free(process->probed);
+    probe_groups_free(process->probes);
     counting_free(process->counting);
-    census_release(process->facts.census);
+    process_counts_release(process->facts.counts);
     g_free(process);
 }
 
@@ -95,7 +95,7 @@ static void share_facts(struct tracker *tracker, struct tracked *process,
     bool new_python =
         !facts->python.frames.interpreters && inspection->python_view.frames.interpreters;
     bool new_jaxlib =
-        !facts->jaxlib && inspection->jaxlib && probed_is_on(process->probed, GROUP_COMPILE);
+        !facts->jaxlib && inspection->jaxlib && probe_groups_is_on(process->probes, GROUP_COMPILE);
 
     bool new_cuda = facts->plugin != inspection->plugin ||
                     facts->has_cuda != inspection->groups[GROUP_DRIVER].settled;
@@ -134,7 +134,7 @@ static void probe_new_code(struct tracker *tracker, struct tracked *process)
         report_failure(tracker, pid, error);
         return;
     }
-    inspection_keep(inspection, process->facts.census->leases);
+    inspection_keep(inspection, process->facts.counts->leases);
     share_facts(tracker, process, inspection);
     for (unsigned turn = 0; turn < GROUP_COUNT; turn++) {
         /* Compiles come first, so that the other groups' events can be resolved from the start. */
@@ -146,7 +146,7 @@ static void probe_new_code(struct tracker *tracker, struct tracked *process)
         process->unsettled &= ~GROUP_BIT(group);
         tracker->never_seen &= ~GROUP_BIT(group);
         if (plan->probes && (group == GROUP_COMPILE || !tracker->probing->compiles_only))
-            probed_add(process->probed, group, plan);
+            probe_groups_add(process->probes, group, plan);
         if (group == GROUP_COMPILE)
             share_facts(tracker, process, inspection);
     }
@@ -240,8 +240,8 @@ static void update_target(struct tracker *tracker, const struct loader_target *t
                                     .library_kb = UINT64_MAX,
                                     .changed_at = clock_now(),
                                     .probing = tracker->probing,
-                                    .probed = probed_new(tracker->probing, target->pid),
-                                    .facts.census = census_new()};
+                                    .probes = probe_groups_new(tracker->probing, target->pid),
+                                    .facts.counts = process_counts_new()};
         g_hash_table_insert(tracker->processes, GINT_TO_POINTER(target->pid), process);
         write_command(tracker, process);
     }
@@ -250,11 +250,11 @@ static void update_target(struct tracker *tracker, const struct loader_target *t
     check_memory_and_owner(tracker, process);
     counting_update(process->counting);
 
-    if (process->facts.census->cupti_is_on) { /* it sees these calls, and more of them */
-        probed_remove(process->probed, GROUP_DRIVER);
-        process->facts.census->driver_is_unprobed = true;
+    if (process->facts.counts->cupti_is_on) { /* it sees these calls, and more of them */
+        probe_groups_remove(process->probes, GROUP_DRIVER);
+        process->facts.counts->driver_is_unprobed = true;
     }
-    probed_govern(process->probed, process->facts.census);
+    probe_groups_govern(process->probes, process->facts.counts);
 }
 
 /* Its exit may have been lost, or it may only have left its cgroup. */

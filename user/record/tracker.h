@@ -4,6 +4,7 @@
  * it astray. Not thread-safe. */
 #pragma once
 
+#include "frameworks/inspect.h"
 #include "record/probe_groups.h"
 
 struct tracker;

@@ -1,9 +1,11 @@
 /* The notices that say what a capture lacks. */
+#include "replay/closing_notices.h"
+
 #include <inttypes.h>
 
 #include "base/text.h"
 #include "model/scopes.h"
-#include "replay/state.h"
+#include "replay/notices.h"
 
 #define MOST_UNEXPLAINED 0.1
 
@@ -185,22 +187,6 @@ static void explain_results(struct replay *replay)
     }
 }
 
-static double share_of_samples(uint64_t part, uint64_t all)
-{
-    return all >= QUALITY_LEAST_SAMPLES ? (double)part / (double)all : 0;
-}
-
-double quality_unattributed_share(const struct quality *quality)
-{
-    return share_of_samples(quality->unattributed_samples,
-                            quality->unattributed_samples + quality->op_samples);
-}
-
-double quality_scopeless_share(const struct quality *quality)
-{
-    return share_of_samples(quality->scopeless_samples, quality->op_samples);
-}
-
 static void note_share(struct replay *replay, uint64_t ns, const char *text)
 {
     double percent = 100 * (double)ns / (double)MAX(replay->timeline->quality.gpu_ns, 1);
@@ -255,7 +241,7 @@ static void explain_gpu(struct replay *replay)
     explain_gpu_ops(replay);
 }
 
-void quality_explain(struct replay *replay, uint64_t unread_bytes)
+void closing_notices_add(struct replay *replay, uint64_t unread_bytes)
 {
     const struct quality *quality = &replay->timeline->quality;
 

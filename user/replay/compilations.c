@@ -2,9 +2,11 @@
  *
  * JAX annotates its lowering. What a dispatch does before that is tracing, and what it does between
  * there and the compiler is lowering too. */
+#include "replay/compilations.h"
+
 #include <string.h>
 
-#include "replay/state.h"
+#include "replay/notices.h"
 
 #define MAX_TRACED_NAMES 8
 

@@ -1,9 +1,15 @@
 /* Ties a GPU's work to the driver call that queued it, and so to an op and a module. */
+#include "replay/gpu_calls.h"
+
 #include <string.h>
 
 #include "model/program_ops.h"
 #include "model/scopes.h"
-#include "replay/state.h"
+#include "replay/gpu_devices.h"
+#include "replay/gpu_idle.h"
+#include "replay/launches.h"
+#include "replay/processes.h"
+#include "replay/thread_activity.h"
 
 /* Correlation ids count up, so the latest calls can be kept by their low bits. */
 #define FIRST_CALL_SLOTS 1024
@@ -76,7 +82,7 @@ static void keep_call(struct gpu_calls *calls, const struct call *call)
 static void draw_late(struct replay *replay, struct thread *thread, struct span span, bool nests)
 {
     bool fits = nests && span.begin >= thread->work->called_at &&
-                !history_has_edge(thread, span.begin, span.end);
+                !thread_activity_has_edge(thread, span.begin, span.end);
 
     span.thread = thread;
     span.lane = fits ? 0 : 1 + take_lane(thread->work->lane_ends, span.begin, span.end);
@@ -88,7 +94,7 @@ static struct launcher find_launcher(const struct replay *replay, const struct t
                                      uint64_t origin, uint64_t time)
 {
     const struct frame *frame = catalog_find_frame(replay->timeline->catalog, origin);
-    struct launcher probed = history_at(thread, time).launcher;
+    struct launcher probed = thread_activity_at(thread, time).launcher;
 
     if (!frame || !*frame->file)
         return probed;
@@ -106,7 +112,7 @@ static const struct thread *python_thread_behind(struct replay *replay, const st
     const struct thread *latest = g_hash_table_lookup(
         replay->threads, GUINT_TO_POINTER(thread->process->work->launching_tid));
 
-    return thread->work->driver || !latest || latest->process != thread->process ? thread : latest;
+    return thread->work->stepper || !latest || latest->process != thread->process ? thread : latest;
 }
 
 void gpu_take_call(struct replay *replay, const struct record *record)
@@ -121,7 +127,7 @@ void gpu_take_call(struct replay *replay, const struct record *record)
     if ((uint32_t)record->call.pid == 0 || span.begin == span.end)
         return;
 
-    struct thread *thread = tasks_thread(replay, record->call.pid, record->call.tid);
+    struct thread *thread = processes_find_thread(replay, record->call.pid, record->call.tid);
     if (record->type == RECORD_NVTX_RANGE) {
         draw_late(replay, thread, span, false);
         return;
@@ -138,11 +144,11 @@ void gpu_take_call(struct replay *replay, const struct record *record)
                                     {"device_id", ARG_UINT, .natural = device->number}};
 
     if (!call.launcher.module) {
-        struct activity activity = history_at(python, span.begin).activity;
+        struct activity activity = thread_activity_at(python, span.begin).activity;
 
         call.launcher.source = activity.is_estimate ? NULL : activity.source;
     }
-    idle_take_call(replay, gpu_idle_finder(device), python, (struct stretch){span.begin, span.end},
+    idle_take_call(replay, device->work->idle, python, (struct stretch){span.begin, span.end},
                    call.launcher.source);
     keep_call(calls_of(thread->process), &call);
     span.kind = SPAN_DRIVER;
@@ -159,7 +165,7 @@ void gpu_take_node(struct replay *replay, const struct record *record)
     if ((uint32_t)record->node.pid == 0)
         return;
 
-    struct thread *thread = tasks_thread(replay, record->node.pid, record->node.tid);
+    struct thread *thread = processes_find_thread(replay, record->node.pid, record->node.tid);
     GHashTable *nodes = calls_of(thread->process)->nodes;
     const struct launcher *original =
         g_hash_table_lookup(nodes, GSIZE_TO_POINTER(record->node.original));

@@ -2,7 +2,10 @@
  *
  * In a gap it has no work at all, and the cause is what the host did until the call that ended the
  * gap. A transfer or a collective with no computation beside it is its own cause. */
-#include "replay/state.h"
+#include "replay/gpu_idle.h"
+
+#include "replay/gpu_devices.h"
+#include "replay/thread_activity.h"
 
 #define SHORTEST_GAP_NS 50000
 #define MAX_LATE_CALLS 400000
@@ -24,18 +27,6 @@ struct idle_finder {
     bool last_was_transfer;
     struct gpu_idle exposed; /* the latest transfer or collective, until other work begins */
 };
-
-const char *idle_cause_name(enum idle_cause cause)
-{
-    static const char *const names[] = {
-        [IDLE_UNKNOWN] = "unknown",       [IDLE_DISPATCH] = "dispatch",
-        [IDLE_PYTHON] = "python",         [IDLE_INPUT] = "input",
-        [IDLE_COMPILE] = "compile",       [IDLE_TRANSFER] = "transfer",
-        [IDLE_COLLECTIVE] = "collective", [IDLE_SCHEDULER] = "scheduler",
-        [IDLE_QUEUED] = "queued"};
-
-    return names[cause];
-}
 
 struct idle_finder *idle_finder_new(const struct gpu_device *device)
 {
@@ -65,8 +56,8 @@ void idle_take_call(const struct replay *replay, struct idle_finder *finder,
 
     struct late_call late = {
         call.begin, call.end,
-        history_describe(launcher, (struct stretch){since, call.begin},
-                         MAX(elapsed(MAX(since, call.begin), MIN(call.end, gap.end)), 1)),
+        thread_activity_describe(launcher, (struct stretch){since, call.begin},
+                                 MAX(elapsed(MAX(since, call.begin), MIN(call.end, gap.end)), 1)),
         source};
     if (finder->calls.length == MAX_LATE_CALLS)
         g_free(g_queue_pop_head(&finder->calls));

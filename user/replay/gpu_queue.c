@@ -3,23 +3,12 @@
  * An execution on a GPU returns once its work is queued. It keeps a reservation of a place in the
  * device's queue, which XLA releases when the GPU has done that work. So the probes alone show when
  * a launch is done, with no CUPTI. Where CUPTI's records tell that sooner, they count. */
-#include "base/clock.h"
-#include "replay/state.h"
+#include "replay/gpu_queue.h"
+
+#include "replay/processes.h"
+#include "replay/steps.h"
 
 #define MAX_HELD 1024 /* XLA has 32 places for each device */
-
-/* A release follows its work by this much at most, so until then a busy host may not be waiting. */
-#define RELEASE_DELAY NS_PER_MS
-
-struct reservation {
-    uint64_t object;
-    const struct thread *thread; /* that made it, until its execution has ended */
-    uint64_t flow;
-    uint32_t function_id;
-    uint64_t begin;     /* of its execution, or 0 */
-    uint64_t queued_at; /* the end of that, or 0 */
-    uint64_t done_at;   /* as CUPTI says, or 0 */
-};
 
 #define HELD(queue, index) (&g_array_index(queue, struct reservation, index))
 
@@ -106,7 +95,8 @@ void gpu_queue_take(struct replay *replay, const struct record *record)
     if ((uint32_t)record->reservation.pid == 0)
         return;
 
-    struct thread *thread = tasks_thread(replay, record->reservation.pid, record->reservation.tid);
+    struct thread *thread =
+        processes_find_thread(replay, record->reservation.pid, record->reservation.tid);
     struct process_work *work = thread->process->work;
 
     if (work->windows[GROUP_GPU_LAUNCH].state != WINDOW_ON)
@@ -160,20 +150,4 @@ void gpu_queue_forget(struct process *process)
 {
     if (process->work->gpu_queue)
         g_array_set_size(process->work->gpu_queue, 0);
-}
-
-uint64_t gpu_queue_working_ns(const struct process *process, struct stretch stretch,
-                              bool host_is_asleep)
-{
-    const GArray *queue = process->work->gpu_queue;
-
-    for (guint i = 0; queue && i < queue->len; i++) {
-        const struct reservation *oldest = HELD(queue, i);
-
-        if (oldest->begin && host_is_asleep)
-            return elapsed(stretch.begin, stretch.end);
-        if (oldest->queued_at)
-            return elapsed(MAX(stretch.begin, oldest->queued_at + RELEASE_DELAY), stretch.end);
-    }
-    return 0;
 }

@@ -1,8 +1,12 @@
 /* A launch and its executions, one for each device, carry the same run id. Only an execution knows
  * its module's name, so a launch is counted when that begins. */
+#include "replay/launches.h"
+
 #include <string.h>
 
-#include "replay/state.h"
+#include "replay/notices.h"
+#include "replay/processes.h"
+#include "replay/steps.h"
 
 /* XLA's CPU client queues at most 32 launches for a device. */
 #define MAX_WAITING 1024
@@ -232,7 +236,7 @@ void launches_fail(struct replay *replay, struct process *process, const struct 
 /* What comes before the first reading was counted from some time before the capture began. */
 void launches_take_counted(struct replay *replay, const struct record *record)
 {
-    struct process *process = tasks_process(replay, record->launches.pid);
+    struct process *process = processes_find(replay, record->launches.pid);
     struct counted_launches counted = {.process = process,
                                        .modules = record->strings,
                                        .module_count = record->string_count,
@@ -254,7 +258,7 @@ void launches_take_counted(struct replay *replay, const struct record *record)
 
 void launches_take_reading(struct replay *replay, const struct record *record)
 {
-    struct process *process = tasks_process(replay, record->reading.pid);
+    struct process *process = processes_find(replay, record->reading.pid);
     struct process_work *work = process->work;
 
     work->gap_at_reading = windows_gap_ns(process, GROUP_LAUNCH, record->time);

@@ -1,31 +1,20 @@
+#include "replay/lifecycle.h"
+
 #include <string.h>
 #include <sys/wait.h>
 
-#include "replay/state.h"
-
 #include "capture/output.h"
-#include "target/container.h"
+#include "replay/gpu_calls.h"
+#include "replay/launches.h"
+#include "replay/notices.h"
+#include "replay/op_tracks.h"
+#include "replay/processes.h"
+#include "replay/spans.h"
+#include "replay/steps.h"
+#include "replay/waits.h"
+#include "replay/windows.h"
 
-#define ID_KEY(id) GUINT_TO_POINTER((uint32_t)(id))
-
-static struct process *add_process(struct replay *replay, uint64_t pid)
-{
-    struct process *process = g_new0(struct process, 1);
-
-    process->pid = (uint32_t)pid;
-    process->identity = (struct identity){0, "", "", "", ""};
-    process->index = replay->timeline->processes->len;
-    process->work = g_new0(struct process_work, 1);
-    process->work->threads = g_ptr_array_new();
-    process->work->annotations = g_hash_table_new(NULL, NULL);
-    process->work->modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    process->work->callers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_ptr_array_add(replay->timeline->processes, process);
-    g_hash_table_insert(replay->processes, ID_KEY(pid), process);
-    return process;
-}
-
-void tasks_free_process(void *data)
+void lifecycle_free_process(void *data)
 {
     struct process *process = data;
 
@@ -44,53 +33,16 @@ void tasks_free_process(void *data)
     g_free(process);
 }
 
-static struct thread *add_thread(struct replay *replay, uint64_t tid, uint64_t begin)
-{
-    struct thread *thread = g_new0(struct thread, 1);
-
-    thread->tid = (uint32_t)tid;
-    thread->index = replay->timeline->threads->len;
-    thread->name = g_strdup("");
-    thread->begin = begin;
-    thread->work = g_new0(struct thread_work, 1);
-    thread->work->open = g_ptr_array_new();
-    thread->work->lane_ends = g_array_new(false, true, sizeof(uint64_t));
-    g_ptr_array_add(replay->timeline->threads, thread);
-    g_hash_table_insert(replay->threads, ID_KEY(tid), thread);
-    return thread;
-}
-
-void tasks_free_thread(void *data)
+void lifecycle_free_thread(void *data)
 {
     struct thread *thread = data;
 
     g_ptr_array_unref(thread->work->open);
     g_array_unref(thread->work->lane_ends);
-    g_clear_pointer(&thread->work->history, g_array_unref);
+    g_clear_pointer(&thread->work->moments, g_array_unref);
     g_free(thread->work);
     g_free(thread->name);
     g_free(thread);
-}
-
-struct process *tasks_process(struct replay *replay, uint64_t pid)
-{
-    struct process *process = g_hash_table_lookup(replay->processes, ID_KEY(pid));
-
-    return process ? process : add_process(replay, pid);
-}
-
-/* A `pid` of 0 is for scheduler events, which do not say. */
-struct thread *tasks_thread(struct replay *replay, uint64_t pid, uint64_t tid)
-{
-    struct thread *thread = g_hash_table_lookup(replay->threads, ID_KEY(tid));
-
-    if (!thread)
-        thread = add_thread(replay, tid, replay->timeline->begin);
-    if (!thread->process && pid) {
-        thread->process = tasks_process(replay, pid);
-        g_ptr_array_add(thread->process->work->threads, thread);
-    }
-    return thread;
 }
 
 static void end_thread(struct replay *replay, struct thread *thread, uint64_t time)
@@ -111,12 +63,6 @@ static void end_program(struct replay *replay, struct process *process, uint64_t
     windows_close(replay, process, time);
 }
 
-char *identity_describe(const struct identity *identity)
-{
-    return container_describe(identity->container, identity->name, identity->pod,
-                              identity->namespace);
-}
-
 static void set_identity(struct process *process, const struct record *record)
 {
     struct record *copy = record_copy(record);
@@ -130,7 +76,7 @@ static void set_identity(struct process *process, const struct record *record)
 
 static void take_identity(struct replay *replay, const struct record *record)
 {
-    struct process *process = tasks_process(replay, record->identity.pid);
+    struct process *process = processes_find(replay, record->identity.pid);
     const struct identity *identity = &process->identity;
 
     set_identity(process, record);
@@ -158,8 +104,8 @@ static void take_identity(struct replay *replay, const struct record *record)
 static void take_process(struct replay *replay, const struct record *record)
 {
     struct process *parent = g_hash_table_lookup(replay->processes, ID_KEY(record->process.parent));
-    struct process *process = record->process.is_new ? add_process(replay, record->process.pid)
-                                                     : tasks_process(replay, record->process.pid);
+    struct process *process = record->process.is_new ? processes_add(replay, record->process.pid)
+                                                     : processes_find(replay, record->process.pid);
 
     if (!process->parent && parent != process)
         process->parent = parent;
@@ -184,10 +130,10 @@ static void take_thread(struct replay *replay, const struct record *record)
                                   record->thread.tid == record->thread.pid)) {
         if (old)
             end_thread(replay, old, record->time);
-        add_thread(replay, record->thread.tid, record->time);
+        processes_add_thread(replay, record->thread.tid, record->time);
     }
 
-    struct thread *thread = tasks_thread(replay, record->thread.pid, record->thread.tid);
+    struct thread *thread = processes_find_thread(replay, record->thread.pid, record->thread.tid);
     g_free(thread->name);
     thread->name = g_strdup(record_string(record, 0));
 }
@@ -212,7 +158,7 @@ static void take_process_exit(struct replay *replay, const struct record *record
     if (record->exit.unseen && !g_hash_table_contains(replay->processes, ID_KEY(record->exit.pid)))
         return;
 
-    struct process *process = tasks_process(replay, record->exit.pid);
+    struct process *process = processes_find(replay, record->exit.pid);
     GPtrArray *threads = process->work->threads;
 
     if (process->exited) /* two threads can each find that they are the last */
@@ -239,7 +185,7 @@ static void take_process_exit(struct replay *replay, const struct record *record
     EMIT(replay, process, process);
 }
 
-void tasks_take(struct replay *replay, const struct record *record)
+void lifecycle_take(struct replay *replay, const struct record *record)
 {
     switch (record->type) {
     case RECORD_PROCESS:
@@ -252,11 +198,11 @@ void tasks_take(struct replay *replay, const struct record *record)
         take_identity(replay, record);
         break;
     case RECORD_EXEC:
-        windows_disinherit(tasks_process(replay, record->process.pid));
-        end_program(replay, tasks_process(replay, record->process.pid), record->time);
+        windows_disinherit(processes_find(replay, record->process.pid));
+        end_program(replay, processes_find(replay, record->process.pid), record->time);
         break;
     case RECORD_THREAD_EXIT:
-        end_thread(replay, tasks_thread(replay, record->thread.pid, record->thread.tid),
+        end_thread(replay, processes_find_thread(replay, record->thread.pid, record->thread.tid),
                    record->time);
         break;
     default:
@@ -264,7 +210,7 @@ void tasks_take(struct replay *replay, const struct record *record)
     }
 }
 
-void tasks_finish(struct replay *replay)
+void lifecycle_finish(struct replay *replay)
 {
     const struct timeline *timeline = replay->timeline;
 
@@ -296,7 +242,7 @@ static void prune_threads(struct replay *replay, uint64_t time)
     }
 }
 
-void timeline_prune(struct replay *replay, uint64_t time)
+void lifecycle_prune(struct replay *replay, uint64_t time)
 {
     GPtrArray *processes = replay->timeline->processes;
 

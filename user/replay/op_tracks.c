@@ -2,10 +2,12 @@
  *
  * Ops that run at the same time go on different lanes, and each lane has its own tracks. Where ops
  * are not probed, a sample stands for the time since the one before it. */
+#include "replay/op_tracks.h"
+
 #include <string.h>
 
 #include "model/scopes.h"
-#include "replay/state.h"
+#include "replay/gpu_devices.h"
 
 #define MAX_LANES 256
 #define MAX_OPEN_MODULES 64
@@ -86,7 +88,7 @@ static void draw(const struct canvas *canvas, struct mark mark, uint32_t lane,
         mark.on_gpu = true;
     }
     if (stretch->estimated || mark.on_gpu)
-        mark.subject = NULL;
+        mark.series = NULL;
     if (stretch->estimated)
         args[mark.arg_count++] = (struct span_arg){"estimated", ARG_INT, .integer = 1};
     mark.rank += lane * TRACKS_PER_LANE;
@@ -127,7 +129,7 @@ static void draw_op(const struct canvas *canvas, uint32_t lane,
                         .category = "op",
                         .text = op->name,
                         .arg_count = op_describe(op, true, args),
-                        .subject = truncated ? NULL : op};
+                        .series = truncated ? NULL : op};
 
     if (truncated)
         args[mark.arg_count++] = (struct span_arg){"truncated", ARG_INT, .integer = 1};
@@ -160,7 +162,7 @@ static void close_source(const struct canvas *canvas, uint32_t index)
                            .category = "source",
                            .text = source->name,
                            .arg_count = 1,
-                           .subject = source},
+                           .series = source},
              index, stretch, (struct span_arg[2]){{"file", ARG_LABEL, .text = source->file}});
 }
 
@@ -179,7 +181,7 @@ static void close_scopes(const struct canvas *canvas, uint32_t index, size_t fro
                            .rank = SCOPES,
                            .category = "scope",
                            .text = scope->frame->name,
-                           .subject = scope},
+                           .series = scope},
              index, &scopes[depth], (struct span_arg[1]){0});
     }
 }

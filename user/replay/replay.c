@@ -1,30 +1,22 @@
+#include "replay/replay.h"
+
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "replay/state.h"
-
-#define MAX_NOTICES 1000
-
-void replay_notice(struct replay *replay, uint64_t time, const char *format, ...)
-{
-    va_list args;
-
-    if (replay->timeline->notices->len >= MAX_NOTICES)
-        return;
-    va_start(args, format);
-    char *text = g_strdup_vprintf(format, args);
-    va_end(args);
-
-    struct mark mark = {.track = "Notices", .text = text, .begin = time, .end = time};
-    g_ptr_array_add(replay->timeline->notices, text);
-    EMIT(replay, mark, &mark);
-}
-
-uint64_t replay_begin_of(const struct replay *replay, const struct record *record,
-                         uint64_t duration)
-{
-    return record->time - MIN(duration, record->time - replay->timeline->begin);
-}
+#include "replay/closing_notices.h"
+#include "replay/gpu_calls.h"
+#include "replay/gpu_devices.h"
+#include "replay/gpu_queue.h"
+#include "replay/gpu_work.h"
+#include "replay/launches.h"
+#include "replay/lifecycle.h"
+#include "replay/notices.h"
+#include "replay/processes.h"
+#include "replay/samples.h"
+#include "replay/sched.h"
+#include "replay/spans.h"
+#include "replay/waits.h"
+#include "replay/windows.h"
 
 /* Any span may have lost its end, and any CPU a switch. */
 static void begin_loss(struct replay *replay, const struct record *record)
@@ -64,7 +56,7 @@ static void end_loss(struct replay *replay)
 
 static void take_resident(struct replay *replay, const struct record *record)
 {
-    struct resident resident = {tasks_process(replay, record->resident.pid), record->time,
+    struct resident resident = {processes_find(replay, record->resident.pid), record->time,
                                 record->resident.bytes};
 
     EMIT(replay, resident, &resident);
@@ -130,7 +122,7 @@ void timeline_feed(struct replay *replay, struct record *record)
     case RECORD_EXEC:
     case RECORD_THREAD_EXIT:
     case RECORD_PROCESS_EXIT:
-        tasks_take(replay, record);
+        lifecycle_take(replay, record);
         break;
     case RECORD_WINDOW:
         windows_take(replay, record);
@@ -153,13 +145,13 @@ void timeline_feed(struct replay *replay, struct record *record)
         replay->catalog_full |= !catalog_take(timeline->catalog, record);
         break;
     case RECORD_SAMPLE:
-        profile_take_sample(replay, record);
+        replay_take_sample(replay, record);
         break;
     case RECORD_OP_RUN:
-        profile_take_run(replay, record);
+        replay_take_op_run(replay, record);
         break;
     case RECORD_THREAD_LABEL:
-        profile_take_label(replay, record);
+        replay_take_thread_label(replay, record);
         break;
     case RECORD_COST:
         timeline->quality.overhead =
@@ -181,8 +173,8 @@ static struct timeline *timeline_new(const struct record *start, char *const *us
     timeline->cpus = (uint32_t)start->start.cpus;
     timeline->begin = timeline->end = MAX(start->time, 1); /* a time of 0 means "none" */
     timeline->unix_begin = start->start.unix_time;
-    timeline->processes = g_ptr_array_new_with_free_func(tasks_free_process);
-    timeline->threads = g_ptr_array_new_with_free_func(tasks_free_thread);
+    timeline->processes = g_ptr_array_new_with_free_func(lifecycle_free_process);
+    timeline->threads = g_ptr_array_new_with_free_func(lifecycle_free_thread);
     timeline->notices = g_ptr_array_new_with_free_func(g_free);
     timeline->traced_annotations = g_ptr_array_new_with_free_func(g_free);
     timeline->gpus = g_ptr_array_new_with_free_func(gpu_free_device);
@@ -253,10 +245,10 @@ struct timeline *timeline_finish(struct replay *replay, uint64_t unread_bytes)
 
     end_loss(replay);
     sched_forget(replay, timeline->end);
-    tasks_finish(replay);
+    lifecycle_finish(replay);
     gpu_finish(replay);
     windows_close(replay, NULL, timeline->end);
-    quality_explain(replay, unread_bytes);
+    closing_notices_add(replay, unread_bytes);
     g_hash_table_unref(replay->processes);
     g_hash_table_unref(replay->threads);
     g_array_unref(replay->cpus);
@@ -283,6 +275,11 @@ struct timeline *timeline_replay(struct capture_reader *reader,
     while (capture_read(reader, &record))
         timeline_feed(replay, &record);
     return timeline_finish(replay, capture_unread_bytes(reader));
+}
+
+void timeline_prune(struct replay *replay, uint64_t time)
+{
+    lifecycle_prune(replay, time);
 }
 
 void timeline_free(struct timeline *timeline)

@@ -1,23 +1,17 @@
 /* Samples, and the path that each is shown under. */
+#include "replay/samples.h"
+
 #include <string.h>
 
 #include "model/scopes.h"
-#include "replay/state.h"
+#include "replay/launches.h"
+#include "replay/op_tracks.h"
+#include "replay/processes.h"
+#include "replay/steps.h"
+#include "replay/thread_activity.h"
 
 /* No timer is slower than 1 Hz. */
 #define MAX_PERIOD_NS UINT64_C(1000000000)
-
-const char *role_name(enum sample_role role)
-{
-    static const char *const names[ROLE_COUNT] = {
-        [ROLE_OTHER] = "outside XLA and Python", [ROLE_PYTHON] = "Python",
-        [ROLE_COMPILER] = "XLA compiler",        [ROLE_OP] = "op",
-        [ROLE_RUNTIME] = "runtime overhead",     [ROLE_POOL] = "pool spinning",
-        [ROLE_UNATTRIBUTED] = "unattributed",    [ROLE_GPU] = "GPU work outside modules",
-    };
-
-    return names[role];
-}
 
 static const struct stack *push_all(struct catalog *catalog, const struct stack *path,
                                     const struct frame *const *frames, size_t count)
@@ -75,14 +69,14 @@ static const struct frame *find_code(const struct stack *stack, size_t inner)
     return innermost;
 }
 
-void profile_take_sample(struct replay *replay, const struct record *record)
+void replay_take_sample(struct replay *replay, const struct record *record)
 {
     if ((uint32_t)record->sample.pid == 0)
         return;
 
     struct catalog *catalog = replay->timeline->catalog;
     struct quality *quality = &replay->timeline->quality;
-    struct thread *thread = tasks_thread(replay, record->sample.pid, record->sample.tid);
+    struct thread *thread = processes_find_thread(replay, record->sample.pid, record->sample.tid);
     const struct stack *stack = catalog_stack(catalog, record->sample.stack);
     struct sample sample = {
         .thread = thread,
@@ -122,17 +116,17 @@ void profile_take_sample(struct replay *replay, const struct record *record)
         launches_notice_running(replay, thread->process, sample.op->module);
         steps_take_op_sample(replay, thread->process, &sample);
     }
-    history_note(replay, thread, sample.time, &sample);
+    thread_activity_note(replay, thread, sample.time, &sample);
     EMIT(replay, sample, &sample);
     op_tracks_add_sample(replay, thread, &sample);
 }
 
-void profile_take_run(struct replay *replay, const struct record *record)
+void replay_take_op_run(struct replay *replay, const struct record *record)
 {
     if ((uint32_t)record->run.pid == 0)
         return;
 
-    struct process *process = tasks_process(replay, record->run.pid);
+    struct process *process = processes_find(replay, record->run.pid);
     struct op_run run = {.process = process,
                          .op = catalog_op(replay->timeline->catalog, record->run.op),
                          .begin = replay_begin_of(replay, record, record->run.duration),
@@ -149,10 +143,11 @@ void profile_take_run(struct replay *replay, const struct record *record)
 }
 
 /* A thread that nobody named has the name of the one that made it. */
-void profile_take_label(struct replay *replay, const struct record *record)
+void replay_take_thread_label(struct replay *replay, const struct record *record)
 {
-    struct thread *thread = tasks_thread(replay, record->thread.pid, record->thread.tid);
-    const struct thread *first = tasks_thread(replay, record->thread.pid, record->thread.pid);
+    struct thread *thread = processes_find_thread(replay, record->thread.pid, record->thread.tid);
+    const struct thread *first =
+        processes_find_thread(replay, record->thread.pid, record->thread.pid);
 
     if (thread != first && strcmp(thread->name, first->name) == 0) {
         g_free(thread->name);

@@ -1,14 +1,19 @@
+#include "replay/sched.h"
+
 #include <string.h>
 
 #include "base/varint.h"
-#include "replay/state.h"
+#include "replay/processes.h"
+#include "replay/steps.h"
+#include "replay/thread_activity.h"
+#include "replay/waits.h"
 
 #define MAX_CPUS 8192
 #define MAX_OTHER_PROCESSES 4096
 
 static struct thread *thread_of(struct replay *replay, uint32_t tid)
 {
-    return tid == TID_IDLE || tid == TID_OTHER ? NULL : tasks_thread(replay, 0, tid);
+    return tid == TID_IDLE || tid == TID_OTHER ? NULL : processes_find_thread(replay, 0, tid);
 }
 
 static void leave_cpu(struct replay *replay, struct thread *thread, const struct record *record,
@@ -19,7 +24,7 @@ static void leave_cpu(struct replay *replay, struct thread *thread, const struct
     thread->work->running_since = 0;
     waits_begin(thread, (uint32_t)record->sched.state, record->sched.throttled, time);
     waits_set_halted(replay, thread, record->sched.state == STATE_STOPPED, time);
-    history_note(replay, thread, time, NULL);
+    thread_activity_note(replay, thread, time, NULL);
 }
 
 static void enter_cpu(struct replay *replay, struct thread *thread, uint64_t time)
@@ -28,7 +33,7 @@ static void enter_cpu(struct replay *replay, struct thread *thread, uint64_t tim
     waits_end(replay, thread, time);
     thread->work->running_since = time;
     thread->switches++;
-    history_note(replay, thread, time, NULL);
+    thread_activity_note(replay, thread, time, NULL);
 }
 
 static void switch_to(struct replay *replay, const struct record *record)
@@ -93,7 +98,7 @@ static void take_waking(struct replay *replay, const struct record *record)
         woken->work->runnable_since = record->time;
         woken->work->is_throttled = record->sched.throttled;
     }
-    history_note(replay, woken, record->time, NULL);
+    thread_activity_note(replay, woken, record->time, NULL);
     EMIT(replay, waking, &change);
 }
 
@@ -139,13 +144,6 @@ void sched_forget(struct replay *replay, uint64_t time)
         if (thread->end)
             thread->work->asleep_since = 0;
         waits_end(replay, thread, time);
-        history_note(replay, thread, time, NULL);
+        thread_activity_note(replay, thread, time, NULL);
     }
-}
-
-uint64_t sched_cpu_time(const struct thread *thread, uint64_t time)
-{
-    uint64_t since = thread->work->running_since;
-
-    return thread->cpu_ns + (since ? elapsed(since, time) : 0);
 }

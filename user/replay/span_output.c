@@ -1,6 +1,6 @@
-#include <string.h>
+#include "replay/span_output.h"
 
-#include "replay/state.h"
+#include <string.h>
 
 #define MAX_LABEL_SIZE 512
 

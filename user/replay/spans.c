@@ -1,7 +1,16 @@
 /* A native span is paired by its thread's stack pointer, which also shows when an exception has
  * carried the thread past its end. An annotation is paired by its object, since Python may end it
  * in any order and on any thread. */
-#include "replay/state.h"
+#include "replay/spans.h"
+
+#include "replay/compilations.h"
+#include "replay/gpu_queue.h"
+#include "replay/launches.h"
+#include "replay/op_tracks.h"
+#include "replay/processes.h"
+#include "replay/span_output.h"
+#include "replay/steps.h"
+#include "replay/thread_activity.h"
 
 #define MAX_OPEN_SPANS 4096 /* on one thread */
 #define MAX_KEYWORDS 32
@@ -44,7 +53,7 @@ static void close_span(struct replay *replay, struct thread *thread, guint posit
         g_hash_table_insert(thread->process->work->annotations, OBJECT_KEY(open->key), NULL);
     if (open->kind == SPAN_EXECUTION)
         op_tracks_close(replay, thread->process, thread->process->work->op_tracks, open->name);
-    history_note_span(replay, thread, span.end);
+    thread_activity_note_span(replay, thread, span.end);
     steps_end_span(replay, open, &span);
     gpu_queue_end_execution(replay, open, span.end);
     compilations_end_span(replay, open, &span, truncated);
@@ -209,7 +218,7 @@ static void begin_span(struct replay *replay, struct thread *thread, const struc
     thread->work->kinds_begun |= 1U << open->kind;
     compilations_begin_span(replay, open);
     g_ptr_array_add(thread->work->open, open);
-    history_note_span(replay, thread, open->begin);
+    thread_activity_note_span(replay, thread, open->begin);
     steps_begin_span(replay, open);
     if (open->kind == SPAN_EXECUTION && open->group == GROUP_GPU_LAUNCH)
         gpu_queue_begin_execution(open);
@@ -289,7 +298,7 @@ void spans_take(struct replay *replay, const struct record *record)
         record->span.kind >= SPAN_TRACING || record->span.group >= GROUP_COUNT)
         return;
 
-    struct thread *thread = tasks_thread(replay, record->span.pid, record->span.tid);
+    struct thread *thread = processes_find_thread(replay, record->span.pid, record->span.tid);
     struct process_work *work = thread->process->work;
     struct open_span *open;
 

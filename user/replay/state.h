@@ -1,6 +1,7 @@
-/* The working state of a replay, shared by the files of user/timeline/ and no others. */
+/* The working state of a replay, shared by the files of user/replay/ and no others. */
 #pragma once
 
+#include "base/clock.h"
 #include "model/jax_annotations.h"
 #include "model/timeline.h"
 #include "replay/gpu_endings.h"
@@ -83,10 +84,10 @@ struct thread_work {
     uint64_t blocked_before;
     uint64_t lowering_begin; /* the latest, until its compilation ends */
     uint64_t lowering_end;
-    struct driver *driver;   /* or NULL */
-    GArray *history;         /* struct moments, or NULL */
-    struct activity sampled; /* the latest */
-    uint64_t called_at;      /* the end of its last call of the driver */
+    struct stepping_thread *stepper; /* or NULL */
+    GArray *moments;                 /* struct moments, or NULL */
+    struct activity sampled;         /* the latest */
+    uint64_t called_at;              /* the end of its last call of the driver */
     uint64_t sampled_at;
     uint32_t op_lane; /* where its last sample was drawn */
 };
@@ -109,6 +110,20 @@ struct coverage {
 };
 
 #define RECENT_EXECUTIONS 64
+
+/* A release follows its work by this much at most, so until then a busy host may not be waiting. */
+#define RELEASE_DELAY NS_PER_MS
+
+/* An execution's place in a GPU's queue: see gpu_queue.c. */
+struct reservation {
+    uint64_t object;
+    const struct thread *thread; /* that made it, until its execution has ended */
+    uint64_t flow;
+    uint32_t function_id;
+    uint64_t begin;     /* of its execution, or 0 */
+    uint64_t queued_at; /* the end of that, or 0 */
+    uint64_t done_at;   /* as CUPTI says, or 0 */
+};
 
 struct process_work {
     GPtrArray *threads; /* those that are alive */
@@ -140,6 +155,13 @@ struct process_work {
         *callers; /* a module's name to the Python stack that launched its latest execution */
     struct gpu_calls *gpu_calls; /* or NULL */
     struct op_tracks *op_tracks; /* or NULL */
+};
+
+struct device_work {
+    struct idle_finder *idle;
+    GHashTable *first_codes; /* by op: the kernel that its runs are counted by */
+    GHashTable *lanes;       /* by process and stream: when each lane is free */
+    GHashTable *canvases;    /* by process: its struct op_tracks */
 };
 
 struct cpu {
@@ -183,160 +205,12 @@ struct replay {
     uint64_t wrong_correlations;
 };
 
+#define ALL_GROUPS GROUP_COUNT
+
 #define EMIT(replay, callback, event)                                                              \
     for (struct sink *const *sink_ = (replay)->sinks; *sink_; sink_++)                             \
         if ((*sink_)->callback)                                                                    \
     (*sink_)->callback(*sink_, event)
-
-/* timeline.c */
-void replay_notice(struct replay *replay, uint64_t time, const char *format, ...)
-    G_GNUC_PRINTF(3, 4);
-
-/* For a record that has the time of an end. */
-uint64_t replay_begin_of(const struct replay *replay, const struct record *record,
-                         uint64_t duration);
-
-/* quality.c: the notices at the end. */
-void quality_explain(struct replay *replay, uint64_t unread_bytes);
-
-/* tasks.c: processes and threads. The getters create what they do not find. */
-struct process *tasks_process(struct replay *replay, uint64_t pid);
-struct thread *tasks_thread(struct replay *replay, uint64_t pid, uint64_t tid);
-void tasks_take(struct replay *replay, const struct record *record);
-void tasks_finish(struct replay *replay);
-void tasks_free_process(void *process);
-void tasks_free_thread(void *thread);
-
-/* windows.c: when each group's probes were on. A NULL process closes the scheduler's. */
-void windows_take(struct replay *replay, const struct record *record);
-uint64_t windows_gap_ns(const struct process *process, uint32_t group, uint64_t time); /* so far */
-void windows_inherit(struct process *child, uint64_t time);
-void windows_disinherit(struct process *child);
-void windows_close(struct replay *replay, struct process *process, uint64_t time);
-
-/* spans.c: pairing begins with ends. */
-#define ALL_GROUPS GROUP_COUNT
-void spans_take(struct replay *replay, const struct record *record);
-void spans_cut_thread(struct replay *replay, struct thread *thread, uint32_t group, uint64_t time);
-void spans_cut_process(struct replay *replay, struct process *process, uint32_t group,
-                       uint64_t time);
-
-/* span_output.c: a finished span's name and arguments. `span` has the rest filled in. */
-void span_output(struct replay *replay, const struct open_span *open, struct span span);
-
-/* launches.c: tying executions to launches. `dispatch` is the span around the launch, or NULL. */
-void launches_begin(struct replay *replay, struct open_span *launch, struct open_span *dispatch);
-void launches_rekey(struct open_span *launch, uint64_t key);
-void launches_execute(struct replay *replay, struct open_span *execution);
-void launches_fail(struct replay *replay, struct process *process, const struct record *record);
-void launches_notice_running(struct replay *replay, const struct process *process,
-                             const char *module);
-void launches_pause(struct replay *replay, const struct process *process);
-void launches_take_counted(struct replay *replay, const struct record *record);
-void launches_take_reading(struct replay *replay, const struct record *record);
-void launches_flush(struct replay *replay, struct process *process);
-const struct stack *launches_callers(const struct process *process, const char *module);
-
-/* steps.c. Advance a thread before any change to its state. A `flow` of 0 is of a launch that came
- * before the probes did. */
-void steps_advance(const struct replay *replay, const struct thread *thread, uint64_t time);
-void steps_advance_process(const struct replay *replay, const struct process *process,
-                           uint64_t time);
-void steps_begin_span(struct replay *replay, struct open_span *open);
-void steps_end_span(struct replay *replay, const struct open_span *open, const struct span *span);
-void steps_finish_launch(struct replay *replay, const struct process *process, uint64_t flow,
-                         uint64_t time);
-void steps_credit_function(const struct process *process, uint32_t function_id, uint64_t ns);
-void steps_take_op_sample(const struct replay *replay, const struct process *process,
-                          const struct sample *sample);
-void steps_cut(struct replay *replay, struct thread *thread, uint32_t group);
-uint64_t steps_blocked_ns(const struct thread *thread);
-void steps_free(struct stepping *stepping);
-
-/* compilations.c. A span is not among its thread's open ones at either call. */
-void compilations_begin_span(struct replay *replay, const struct open_span *open);
-void compilations_end_span(struct replay *replay, const struct open_span *open,
-                           const struct span *span, bool is_unfinished);
-
-/* waits.c: as a thread leaves its CPU, is woken, and gets a CPU or is lost sight of. */
-void waits_begin(struct thread *thread, uint32_t state, bool throttled, uint64_t time);
-void waits_wake(struct replay *replay, struct thread *thread, const struct thread *waker,
-                uint64_t time);
-void waits_end(struct replay *replay, struct thread *thread, uint64_t time);
-void waits_set_halted(struct replay *replay, struct thread *thread, bool is_halted, uint64_t time);
-uint64_t waits_halted_ns(const struct process *process, uint64_t time); /* so far */
-void waits_take(struct replay *replay, const struct record *record);
-
-/* profile.c: samples and the runs of ops. */
-void profile_take_sample(struct replay *replay, const struct record *record);
-void profile_take_run(struct replay *replay, const struct record *record);
-void profile_take_label(struct replay *replay, const struct record *record);
-
-/* op_tracks.c: drawing them. An execution's end closes its module's slices; NULL closes all. */
-void op_tracks_add_run(struct replay *replay, struct process *process, const struct op_run *run);
-void op_tracks_add_sample(struct replay *replay, struct thread *thread,
-                          const struct sample *sample);
-void op_tracks_add_gpu_work(struct replay *replay, struct op_tracks *tracks,
-                            const struct gpu_work *work);
-void op_tracks_close(struct replay *replay, const struct process *process, struct op_tracks *tracks,
-                     const char *module);
-struct op_tracks *op_tracks_new(const struct gpu_device *device); /* NULL for the CPU */
-void op_tracks_free(struct op_tracks *tracks);
-
-/* Fills in the arguments that name an op, or only its module, and returns how many. */
-#define MAX_OP_ARGS 7
-size_t op_describe(const struct op *op, bool is_known, struct span_arg *args);
-
-/* history.c. Note a thread after each change to it; `sample` may be NULL. history_describe() says
- * what took longest in `stretch` and in `dispatch_ns` more. */
-void history_note_span(struct replay *replay, struct thread *thread, uint64_t time);
-void history_note(struct replay *replay, struct thread *thread, uint64_t time,
-                  const struct sample *sample);
-struct moment history_at(const struct thread *thread, uint64_t time);
-bool history_has_edge(const struct thread *thread, uint64_t begin, uint64_t end);
-struct activity history_describe(const struct thread *thread, struct stretch stretch,
-                                 uint64_t dispatch_ns);
-
-/* gpu_queue.c. The last says how much of a stretch that ends now the GPUs surely had work in. */
-void gpu_queue_take(struct replay *replay, const struct record *record);
-void gpu_queue_begin_execution(struct open_span *execution);
-void gpu_queue_advance(struct replay *replay, uint64_t time);
-void gpu_queue_end_execution(struct replay *replay, const struct open_span *execution,
-                             uint64_t time);
-void gpu_queue_forget(struct process *process);
-uint64_t gpu_queue_working_ns(const struct process *process, struct stretch stretch,
-                              bool host_is_asleep);
-
-/* gpu_idle.c. `launcher` is the Python thread behind a call. Work comes in the order that it began.
- */
-struct idle_finder *idle_finder_new(const struct gpu_device *device);
-void idle_finder_free(struct idle_finder *finder);
-void idle_take_call(const struct replay *replay, struct idle_finder *finder,
-                    const struct thread *launcher, struct stretch call,
-                    const struct source *source);
-void idle_take_work(struct replay *replay, struct idle_finder *finder, const struct gpu_work *work);
-void idle_finish(struct replay *replay, struct idle_finder *finder);
-
-/* gpu_calls.c */
-void gpu_take_call(struct replay *replay, const struct record *record);
-void gpu_take_node(struct replay *replay, const struct record *record);
-void gpu_find_origin(struct replay *replay, struct process *process, uint64_t correlation,
-                     struct gpu_work *work);
-void gpu_calls_free(struct gpu_calls *calls);
-
-/* gpu.c */
-struct idle_finder *gpu_idle_finder(const struct gpu_device *device);
-const struct gpu_device *gpu_device(struct replay *replay, uint64_t pid, uint64_t ordinal);
-void gpu_take_device(struct replay *replay, const struct record *record);
-void gpu_take_work(struct replay *replay, const struct record *record);
-void gpu_finish(struct replay *replay);
-void gpu_free_device(void *device);
-
-/* sched.c: who is on each CPU. */
-void sched_take(struct replay *replay, const struct record *record);
-void sched_take_neighbour(struct replay *replay, const struct record *record);
-void sched_forget(struct replay *replay, uint64_t time);
-uint64_t sched_cpu_time(const struct thread *thread, uint64_t time);
 
 static inline uint64_t elapsed(uint64_t from, uint64_t to)
 {
@@ -356,4 +230,33 @@ static inline uint32_t take_lane(GArray *ends, uint64_t begin, uint64_t end)
         g_array_set_size(ends, lane + 1);
     g_array_index(ends, uint64_t, lane) = end;
     return lane;
+}
+
+/* For a record that has the time of an end. */
+static inline uint64_t replay_begin_of(const struct replay *replay, const struct record *record,
+                                       uint64_t duration)
+{
+    return record->time - MIN(duration, record->time - replay->timeline->begin);
+}
+
+/* These three count up to `time`. */
+static inline uint64_t sched_cpu_time(const struct thread *thread, uint64_t time)
+{
+    uint64_t since = thread->work->running_since;
+
+    return thread->cpu_ns + (since ? elapsed(since, time) : 0);
+}
+
+static inline uint64_t waits_halted_ns(const struct process *process, uint64_t time)
+{
+    return process->halted_ns +
+           (process->work->halted_threads ? elapsed(process->work->halted_since, time) : 0);
+}
+
+static inline uint64_t windows_gap_ns(const struct process *process, uint32_t group, uint64_t time)
+{
+    const struct window *window = &process->work->windows[group];
+
+    return process->gap_ns[group] +
+           (window->state == WINDOW_PAUSED && !window->awaited ? elapsed(window->since, time) : 0);
 }

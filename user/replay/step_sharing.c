@@ -1,6 +1,5 @@
 #include "replay/step_sharing.h"
 
-#include "analysis/step_log.h"
 #include "base/clock.h"
 
 #define MAX_HELD 1024

@@ -4,13 +4,14 @@
  * is in a step too. In a process with no step annotations, it begins at each call of the jitted
  * function whose executions take most time. It does not begin until the work of the steps before it
  * is done: see backlog.h. Each moment goes to one part: see part_of(). */
+#include "replay/steps.h"
+
 #include <string.h>
 
 #include "base/clock.h"
 #include "model/jax_annotations.h"
 #include "replay/backlog.h"
 #include "replay/function_ids.h"
-#include "replay/state.h"
 #include "replay/step_sharing.h"
 
 #define MAX_FUNCTIONS 256
@@ -48,7 +49,7 @@ struct boundary {
 };
 
 /* A thread that has called a jitted function or begun a step. */
-struct driver {
+struct stepping_thread {
     struct reading now;
     struct reading before_tracing;
     uint32_t dispatches; /* these three are open */
@@ -77,7 +78,7 @@ struct function {
 };
 
 struct stepping {
-    GPtrArray *drivers; /* threads */
+    GPtrArray *steppers; /* threads */
     uint32_t executions;
     bool is_annotated;
     struct function_ids *ids;
@@ -93,7 +94,7 @@ static struct stepping *stepping_of(const struct process *process)
 
     if (!*stepping) {
         *stepping = g_new0(struct stepping, 1);
-        (*stepping)->drivers = g_ptr_array_new();
+        (*stepping)->steppers = g_ptr_array_new();
         (*stepping)->functions = g_hash_table_new_full(NULL, NULL, NULL, g_free);
         (*stepping)->ids = function_ids_new();
     }
@@ -104,7 +105,7 @@ void steps_free(struct stepping *stepping)
 {
     if (!stepping)
         return;
-    g_ptr_array_unref(stepping->drivers);
+    g_ptr_array_unref(stepping->steppers);
     g_hash_table_unref(stepping->functions);
     function_ids_free(stepping->ids);
     g_free(stepping);
@@ -114,23 +115,40 @@ void steps_free(struct stepping *stepping)
 static enum step_part part_of(const struct thread *thread, bool gpus_are_idle)
 {
     const struct thread_work *work = thread->work;
-    const struct driver *driver = work->driver;
+    const struct stepping_thread *stepper = work->stepper;
 
     if (thread->process->work->halted_threads)
         return PART_BLOCKED;
-    if (driver->compiling)
+    if (stepper->compiling)
         return PART_COMPILE;
-    if (thread->process->work->stepping->executions > driver->executions)
+    if (thread->process->work->stepping->executions > stepper->executions)
         return PART_EXECUTION;
     if (work->runnable_since)
         return PART_RUNNABLE;
-    if (driver->executions)
+    if (stepper->executions)
         return PART_EXECUTION;
     if (work->asleep_since && work->wait_reason == WAIT_RESULT)
         return gpus_are_idle ? PART_DISPATCH : PART_EXECUTION;
     if (work->asleep_since)
         return PART_BLOCKED;
-    return driver->dispatches ? PART_DISPATCH : PART_PYTHON;
+    return stepper->dispatches ? PART_DISPATCH : PART_PYTHON;
+}
+
+/* How much of a stretch that ends now the GPUs surely had work in. */
+static uint64_t queued_within(const struct process *process, struct stretch stretch,
+                              bool host_is_asleep)
+{
+    const GArray *queue = process->work->gpu_queue;
+
+    for (guint i = 0; queue && i < queue->len; i++) {
+        const struct reservation *oldest = &g_array_index(queue, struct reservation, i);
+
+        if (oldest->begin && host_is_asleep)
+            return elapsed(stretch.begin, stretch.end);
+        if (oldest->queued_at)
+            return elapsed(MAX(stretch.begin, oldest->queued_at + RELEASE_DELAY), stretch.end);
+    }
+    return 0;
 }
 
 /* While its GPU works, the job is getting on too. Books that time, and says what the rest is.
@@ -141,20 +159,20 @@ static enum step_part book_gpu_time(const struct replay *replay, const struct th
     const struct gpu_activity *activity = replay->timeline->gpu_activity;
     const struct process *process = thread->process;
     const struct thread_work *work = thread->work;
-    struct driver *driver = work->driver;
-    struct stretch stretch = {driver->now.time, time};
+    struct stepping_thread *stepper = work->stepper;
+    struct stretch stretch = {stepper->now.time, time};
     bool is_measured = gpu_activity_covers(activity, process->pid, stretch);
     enum step_part part =
-        part_of(thread, is_measured || (process->work->gpu_queue && driver->has_executed &&
-                                        driver->dispatches));
+        part_of(thread, is_measured || (process->work->gpu_queue && stepper->has_executed &&
+                                        stepper->dispatches));
     uint64_t working =
         part == PART_COMPILE || process->work->halted_threads ? 0
         : is_measured ? busy_time_within(gpu_activity_of(activity, process->pid, ALL_GPUS), stretch)
-                      : gpu_queue_working_ns(process, stretch, work->asleep_since);
+                      : queued_within(process, stretch, work->asleep_since);
 
-    driver->now.parts[PART_EXECUTION] += working;
-    driver->now.queued_ns += working;
-    driver->now.overlapped_ns +=
+    stepper->now.parts[PART_EXECUTION] += working;
+    stepper->now.queued_ns += working;
+    stepper->now.overlapped_ns +=
         work->asleep_since && work->wait_reason == WAIT_RESULT ? 0 : working;
     *length -= working;
     return part;
@@ -162,24 +180,24 @@ static enum step_part book_gpu_time(const struct replay *replay, const struct th
 
 void steps_advance(const struct replay *replay, const struct thread *thread, uint64_t time)
 {
-    struct driver *driver = thread->work->driver;
+    struct stepping_thread *stepper = thread->work->stepper;
 
-    if (!driver || time <= driver->now.time)
+    if (!stepper || time <= stepper->now.time)
         return;
     bool is_probed = thread->process->work->windows[GROUP_LAUNCH].state == WINDOW_ON;
-    uint64_t length = time - driver->now.time;
+    uint64_t length = time - stepper->now.time;
     uint64_t rest = length;
     enum step_part part = book_gpu_time(replay, thread, time, &rest);
-    uint64_t executing = part == PART_BLOCKED ? MIN(driver->unbooked_ns, rest) : 0;
+    uint64_t executing = part == PART_BLOCKED ? MIN(stepper->unbooked_ns, rest) : 0;
 
-    driver->unbooked_ns -= executing;
-    driver->now.parts[PART_EXECUTION] += executing;
-    driver->now.parts[part] += rest - executing;
-    driver->now.blind_ns += is_probed && replay->sched.state == WINDOW_ON ? 0 : length;
-    driver->now.unprobed_ns += is_probed ? 0 : length;
-    driver->now.op_ns = thread->process->work->stepping->op_ns;
-    driver->now.cpu_ns = sched_cpu_time(thread, time);
-    driver->now.time = time;
+    stepper->unbooked_ns -= executing;
+    stepper->now.parts[PART_EXECUTION] += executing;
+    stepper->now.parts[part] += rest - executing;
+    stepper->now.blind_ns += is_probed && replay->sched.state == WINDOW_ON ? 0 : length;
+    stepper->now.unprobed_ns += is_probed ? 0 : length;
+    stepper->now.op_ns = thread->process->work->stepping->op_ns;
+    stepper->now.cpu_ns = sched_cpu_time(thread, time);
+    stepper->now.time = time;
 }
 
 /* While launches are not probed, only samples tell that a thread's wait holds nothing up. */
@@ -190,14 +208,14 @@ void steps_take_op_sample(const struct replay *replay, const struct process *pro
 
     stepping->op_ns += sample->period;
     for (size_t i = 0;
-         process->work->windows[GROUP_LAUNCH].state != WINDOW_ON && i < stepping->drivers->len;
+         process->work->windows[GROUP_LAUNCH].state != WINDOW_ON && i < stepping->steppers->len;
          i++) {
-        const struct thread *thread = stepping->drivers->pdata[i];
-        struct driver *driver = thread->work->driver;
+        const struct thread *thread = stepping->steppers->pdata[i];
+        struct stepping_thread *stepper = thread->work->stepper;
 
         if (part_of(thread, false) != PART_BLOCKED)
             continue;
-        driver->unbooked_ns = MIN(driver->unbooked_ns + sample->period, 2 * sample->period);
+        stepper->unbooked_ns = MIN(stepper->unbooked_ns + sample->period, 2 * sample->period);
         steps_advance(replay, thread, sample->time);
     }
 }
@@ -207,13 +225,13 @@ void steps_advance_process(const struct replay *replay, const struct process *pr
 {
     const struct stepping *stepping = process->work->stepping;
 
-    for (size_t i = 0; stepping && i < stepping->drivers->len; i++)
-        steps_advance(replay, stepping->drivers->pdata[i], time);
+    for (size_t i = 0; stepping && i < stepping->steppers->len; i++)
+        steps_advance(replay, stepping->steppers->pdata[i], time);
 }
 
 uint64_t steps_blocked_ns(const struct thread *thread)
 {
-    return thread->work->driver ? thread->work->driver->now.parts[PART_BLOCKED] : 0;
+    return thread->work->stepper ? thread->work->stepper->now.parts[PART_BLOCKED] : 0;
 }
 
 static void hand_over(void *context, const struct step *step)
@@ -231,27 +249,28 @@ static void hand_over(void *context, const struct step *step)
     EMIT(replay, step, &whole);
 }
 
-static struct driver *get_driver(struct replay *replay, struct thread *thread, uint64_t time)
+static struct stepping_thread *get_stepper(struct replay *replay, struct thread *thread,
+                                           uint64_t time)
 {
-    if (!thread->work->driver) {
-        thread->work->driver = g_new0(struct driver, 1);
-        thread->work->driver->now.time = time;
-        thread->work->driver->backlog = backlog_new(g_free);
-        thread->work->driver->sharing = step_sharing_new(hand_over, replay);
-        thread->work->driver->now.op_ns = stepping_of(thread->process)->op_ns;
-        g_ptr_array_add(stepping_of(thread->process)->drivers, thread);
+    if (!thread->work->stepper) {
+        thread->work->stepper = g_new0(struct stepping_thread, 1);
+        thread->work->stepper->now.time = time;
+        thread->work->stepper->backlog = backlog_new(g_free);
+        thread->work->stepper->sharing = step_sharing_new(hand_over, replay);
+        thread->work->stepper->now.op_ns = stepping_of(thread->process)->op_ns;
+        g_ptr_array_add(stepping_of(thread->process)->steppers, thread);
     }
-    return thread->work->driver;
+    return thread->work->stepper;
 }
 
 /* Without its launches, a loop that runs ahead shows only how fast it queues them. */
 static void emit(struct replay *replay, struct step step, const struct reading *from,
                  const struct reading *to)
 {
-    const struct driver *driver = step.thread->work->driver;
+    const struct stepping_thread *stepper = step.thread->work->stepper;
     bool is_unprobed = to->unprobed_ns > from->unprobed_ns;
 
-    if (!from->time || to->time <= from->time || (driver->runs_ahead && is_unprobed))
+    if (!from->time || to->time <= from->time || (stepper->runs_ahead && is_unprobed))
         return;
 
     step.begin = from->time;
@@ -274,10 +293,10 @@ static void emit(struct replay *replay, struct step step, const struct reading *
         uint64_t overlapped_ns = to->overlapped_ns - from->overlapped_ns;
         uint64_t waited_ns = elapsed(overlapped_ns, step.parts[PART_EXECUTION]);
 
-        step_sharing_add(driver->sharing, &step, waited_ns,
+        step_sharing_add(stepper->sharing, &step, waited_ns,
                          MAX(waited_ns, MIN(to->op_ns - from->op_ns + overlapped_ns, resting_ns)));
     } else {
-        step_sharing_flush(driver->sharing);
+        step_sharing_flush(stepper->sharing);
         hand_over(replay, &step);
     }
 }
@@ -286,14 +305,14 @@ static void emit(struct replay *replay, struct step step, const struct reading *
  * next one begins, or NULL. */
 static void end_step(struct replay *replay, const struct thread *thread, const struct reading *next)
 {
-    struct driver *driver = thread->work->driver;
+    struct stepping_thread *stepper = thread->work->stepper;
     struct step step = {
-        .thread = thread, .name = driver->name, .is_annotated = true, .number = driver->number};
+        .thread = thread, .name = stepper->name, .is_annotated = true, .number = stepper->number};
 
-    if (driver->ended.time)
-        emit(replay, step, &driver->began, next ? next : &driver->ended);
-    g_clear_pointer(&driver->name, g_free);
-    driver->began.time = driver->ended.time = 0;
+    if (stepper->ended.time)
+        emit(replay, step, &stepper->began, next ? next : &stepper->ended);
+    g_clear_pointer(&stepper->name, g_free);
+    stepper->began.time = stepper->ended.time = 0;
 }
 
 static const char *find_step_number(const struct open_span *open)
@@ -364,22 +383,22 @@ static void postpone(struct reading *reading, const struct reading *now)
 /* Takes the boundaries whose work is done. `are_late` says that this happened only now. */
 static void cross_boundaries(struct replay *replay, const struct thread *thread, bool are_late)
 {
-    struct driver *driver = thread->work->driver;
+    struct stepping_thread *stepper = thread->work->stepper;
 
-    for (struct boundary *next; (next = backlog_take_moment(driver->backlog)); g_free(next)) {
+    for (struct boundary *next; (next = backlog_take_moment(stepper->backlog)); g_free(next)) {
         if (are_late)
-            postpone(&next->reading, &driver->now);
+            postpone(&next->reading, &stepper->now);
 
         if (next->kind == ANNOTATION_ENDS) {
-            driver->ended = next->reading;
+            stepper->ended = next->reading;
         } else if (next->kind == ANNOTATIONS_PAUSE) {
             end_step(replay, thread, NULL);
         } else if (next->kind == ANNOTATION_BEGINS) {
             end_step(replay, thread, &next->reading);
-            driver->waiting_begins--;
-            driver->name = g_strdup(next->name);
-            driver->number = next->number;
-            driver->began = next->reading;
+            stepper->waiting_begins--;
+            stepper->name = g_strdup(next->name);
+            stepper->number = next->number;
+            stepper->began = next->reading;
         } else if (!thread->process->work->stepping->is_annotated) {
             call_function(replay, thread, next);
         }
@@ -389,30 +408,30 @@ static void cross_boundaries(struct replay *replay, const struct thread *thread,
 static void add_boundary(struct replay *replay, const struct thread *thread, struct boundary head,
                          const char *name)
 {
-    struct driver *driver = thread->work->driver;
+    struct stepping_thread *stepper = thread->work->stepper;
     struct boundary *boundary = g_malloc(sizeof(head) + strlen(name) + 1);
-    size_t waiting = backlog_count_moments(driver->backlog);
+    size_t waiting = backlog_count_moments(stepper->backlog);
 
     *boundary = head;
-    boundary->reading = driver->now;
+    boundary->reading = stepper->now;
     memcpy(boundary->name, name, strlen(name) + 1);
-    backlog_add_moment(driver->backlog, boundary);
+    backlog_add_moment(stepper->backlog, boundary);
 
     if (waiting == 0 || thread->process->work->stepping->executions > 0 ||
-        gpu_queue_working_ns(thread->process, (struct stretch){0, 1}, true))
-        driver->progress_at = driver->now.time;
-    if (driver->now.time > driver->progress_at + LONGEST_HANDOVER || waiting == MAX_BOUNDARIES)
-        backlog_forget_launches(driver->backlog);
+        queued_within(thread->process, (struct stretch){0, 1}, true))
+        stepper->progress_at = stepper->now.time;
+    if (stepper->now.time > stepper->progress_at + LONGEST_HANDOVER || waiting == MAX_BOUNDARIES)
+        backlog_forget_launches(stepper->backlog);
     cross_boundaries(replay, thread, false);
 }
 
 static void begin_step(struct replay *replay, const struct open_span *open)
 {
-    struct driver *driver = get_driver(replay, open->thread, open->begin);
+    struct stepping_thread *stepper = get_stepper(replay, open->thread, open->begin);
 
     stepping_of(open->thread->process)->is_annotated = true;
-    driver->annotation = open;
-    driver->runs_ahead |= driver->waiting_begins++ > 0 && driver->has_executed;
+    stepper->annotation = open;
+    stepper->runs_ahead |= stepper->waiting_begins++ > 0 && stepper->has_executed;
     add_boundary(replay, open->thread,
                  (struct boundary){ANNOTATION_BEGINS,
                                    .number = g_ascii_strtoll(find_step_number(open), NULL, 10)},
@@ -424,7 +443,7 @@ static void postpone_call(void *id, void *data, void *thread)
     struct function *function = data;
 
     if (function->caller == thread)
-        postpone(&function->called, &function->caller->work->driver->now);
+        postpone(&function->called, &function->caller->work->stepper->now);
 }
 
 /* Work that was queued before the probes went on holds up the first step, and is no part of it. */
@@ -434,17 +453,17 @@ void steps_finish_launch(struct replay *replay, const struct process *process, u
     const struct stepping *stepping = process->work->stepping;
 
     steps_advance_process(replay, process, time);
-    for (size_t i = 0; stepping && i < stepping->drivers->len; i++) {
-        struct thread *thread = stepping->drivers->pdata[i];
-        struct driver *driver = thread->work->driver;
+    for (size_t i = 0; stepping && i < stepping->steppers->len; i++) {
+        struct thread *thread = stepping->steppers->pdata[i];
+        struct stepping_thread *stepper = thread->work->stepper;
 
-        if (flow && backlog_end_execution(driver->backlog, flow)) {
-            driver->progress_at = time;
-            driver->has_executed = true;
+        if (flow && backlog_end_execution(stepper->backlog, flow)) {
+            stepper->progress_at = time;
+            stepper->has_executed = true;
             cross_boundaries(replay, thread, true);
-        } else if (!flow && !driver->has_executed) {
-            driver->progress_at = time;
-            postpone(&driver->began, &driver->now);
+        } else if (!flow && !stepper->has_executed) {
+            stepper->progress_at = time;
+            postpone(&stepper->began, &stepper->now);
             g_hash_table_foreach(stepping->functions, postpone_call, thread);
         }
     }
@@ -476,22 +495,23 @@ static void begin_execution(struct replay *replay, const struct open_span *open)
 
     steps_advance_process(replay, open->thread->process, open->begin);
     stepping->executions += does_its_work(open);
-    for (size_t i = 0; open->flow_in && i < stepping->drivers->len; i++) {
-        struct driver *driver = ((struct thread *)stepping->drivers->pdata[i])->work->driver;
+    for (size_t i = 0; open->flow_in && i < stepping->steppers->len; i++) {
+        struct stepping_thread *stepper =
+            ((struct thread *)stepping->steppers->pdata[i])->work->stepper;
 
-        driver->has_executed |=
-            backlog_begin_execution(driver->backlog, open->flow_in) && does_its_work(open);
+        stepper->has_executed |=
+            backlog_begin_execution(stepper->backlog, open->flow_in) && does_its_work(open);
     }
 }
 
 /* Only now is it known that the call has been tracing and lowering. */
-static void begin_compile(struct driver *driver)
+static void begin_compile(struct stepping_thread *stepper)
 {
-    driver->now.compiles++;
-    if (!driver->dispatches || !driver->before_tracing.time)
+    stepper->now.compiles++;
+    if (!stepper->dispatches || !stepper->before_tracing.time)
         return;
-    memcpy(driver->now.parts, driver->before_tracing.parts, sizeof(driver->now.parts));
-    driver->now.parts[PART_COMPILE] += driver->now.time - driver->before_tracing.time;
+    memcpy(stepper->now.parts, stepper->before_tracing.parts, sizeof(stepper->now.parts));
+    stepper->now.parts[PART_COMPILE] += stepper->now.time - stepper->before_tracing.time;
 }
 
 void steps_begin_span(struct replay *replay, struct open_span *open)
@@ -505,13 +525,14 @@ void steps_begin_span(struct replay *replay, struct open_span *open)
     if (open->kind == SPAN_ANNOTATION && find_step_number(open))
         begin_step(replay, open);
 
-    struct driver *driver = open->kind == SPAN_DISPATCH ? get_driver(replay, thread, open->begin)
-                                                        : thread->work->driver;
-    if (!driver)
+    struct stepping_thread *stepper = open->kind == SPAN_DISPATCH
+                                          ? get_stepper(replay, thread, open->begin)
+                                          : thread->work->stepper;
+    if (!stepper)
         return;
     open->is_in_steps = true;
-    if (open->kind == SPAN_DISPATCH && !driver->dispatches && !driver->compiling) {
-        driver->before_tracing = driver->now;
+    if (open->kind == SPAN_DISPATCH && !stepper->dispatches && !stepper->compiling) {
+        stepper->before_tracing = stepper->now;
         if (!stepping->is_annotated) {
             open->function_id = function_ids_identify(stepping->ids, open->name, open->key,
                                                       open->callers ? open->callers->source : NULL);
@@ -521,23 +542,23 @@ void steps_begin_span(struct replay *replay, struct open_span *open)
         }
     }
     if (open->kind == SPAN_DISPATCH) /* a first call comes here again from Python */
-        driver->function_id = open->function_id =
-            open->function_id ? open->function_id : driver->function_id;
+        stepper->function_id = open->function_id =
+            open->function_id ? open->function_id : stepper->function_id;
     if (open->kind == SPAN_LAUNCH)
-        backlog_launch(driver->backlog, open->launch_id);
+        backlog_launch(stepper->backlog, open->launch_id);
     if (open->kind == SPAN_COMPILE)
-        begin_compile(driver);
-    driver->now.launches += open->kind == SPAN_LAUNCH;
-    driver->dispatches += is_dispatching(open);
-    driver->executions += does_its_work(open);
-    driver->compiling += span_is_compiling(open);
+        begin_compile(stepper);
+    stepper->now.launches += open->kind == SPAN_LAUNCH;
+    stepper->dispatches += is_dispatching(open);
+    stepper->executions += does_its_work(open);
+    stepper->compiling += span_is_compiling(open);
 }
 
 void steps_end_span(struct replay *replay, const struct open_span *open, const struct span *span)
 {
     const struct thread *thread = open->thread;
     struct stepping *stepping = thread->process->work->stepping;
-    struct driver *driver = thread->work->driver;
+    struct stepping_thread *stepper = thread->work->stepper;
 
     steps_advance(replay, thread, span->end);
     if (open->kind == SPAN_EXECUTION && !open->has_reservation) {
@@ -549,11 +570,11 @@ void steps_end_span(struct replay *replay, const struct open_span *open, const s
     }
     if (!open->is_in_steps)
         return;
-    driver->dispatches -= is_dispatching(open);
-    driver->executions -= does_its_work(open);
-    driver->compiling -= span_is_compiling(open);
-    if (open == driver->annotation) {
-        driver->annotation = NULL;
+    stepper->dispatches -= is_dispatching(open);
+    stepper->executions -= does_its_work(open);
+    stepper->compiling -= span_is_compiling(open);
+    if (open == stepper->annotation) {
+        stepper->annotation = NULL;
         if (!span->truncated)
             add_boundary(replay, thread, (struct boundary){ANNOTATION_ENDS}, "");
     }
@@ -571,24 +592,24 @@ static void forget_call(void *id, void *data, void *thread)
  * whose work was not seen to end has no length. */
 static void abandon_backlog(struct replay *replay, const struct thread *thread)
 {
-    struct driver *driver = thread->work->driver;
+    struct stepping_thread *stepper = thread->work->stepper;
 
-    if (thread->process->work->had_executions && backlog_count_moments(driver->backlog) > 0) {
-        backlog_drop_moments(driver->backlog);
-        driver->waiting_begins = 0;
-        driver->annotation = NULL;
+    if (thread->process->work->had_executions && backlog_count_moments(stepper->backlog) > 0) {
+        backlog_drop_moments(stepper->backlog);
+        stepper->waiting_begins = 0;
+        stepper->annotation = NULL;
         end_step(replay, thread, NULL);
     }
-    backlog_forget_launches(driver->backlog);
+    backlog_forget_launches(stepper->backlog);
     cross_boundaries(replay, thread, false);
-    driver->has_executed = false;
+    stepper->has_executed = false;
 }
 
 void steps_cut(struct replay *replay, struct thread *thread, uint32_t group)
 {
-    struct driver *driver = thread->work->driver;
+    struct stepping_thread *stepper = thread->work->stepper;
 
-    if (!driver)
+    if (!stepper)
         return;
 
     if (group == ALL_GROUPS || group == GROUP_LAUNCH) {
@@ -596,15 +617,15 @@ void steps_cut(struct replay *replay, struct thread *thread, uint32_t group)
         g_hash_table_foreach(thread->process->work->stepping->functions, forget_call, thread);
     }
     if (group == GROUP_ANNOTATION) {
-        driver->annotation = NULL;
+        stepper->annotation = NULL;
         add_boundary(replay, thread, (struct boundary){ANNOTATIONS_PAUSE}, "");
     }
     if (group == ALL_GROUPS) {
         end_step(replay, thread, NULL);
-        g_ptr_array_remove_fast(thread->process->work->stepping->drivers, thread);
-        step_sharing_flush(driver->sharing);
-        step_sharing_free(driver->sharing);
-        backlog_free(driver->backlog);
-        g_clear_pointer(&thread->work->driver, g_free);
+        g_ptr_array_remove_fast(thread->process->work->stepping->steppers, thread);
+        step_sharing_flush(stepper->sharing);
+        step_sharing_free(stepper->sharing);
+        backlog_free(stepper->backlog);
+        g_clear_pointer(&thread->work->stepper, g_free);
     }
 }

@@ -1,9 +1,10 @@
 /* What each thread was doing lately. The helper's records come a little after the probes' events,
  * and are matched to them by thread and time. */
+#include "replay/thread_activity.h"
+
 #include <string.h>
 
 #include "base/sorted.h"
-#include "replay/state.h"
 
 #define MAX_MOMENTS 65536
 #define MAX_ACTIVITIES 16
@@ -107,13 +108,13 @@ static void add_moment(struct replay *replay, struct thread *thread, uint64_t ti
 
     if (!replay->has_helpers)
         return;
-    if (!work->history)
-        work->history = g_array_new(false, false, sizeof(struct moment));
-    if (work->history->len == MAX_MOMENTS)
-        g_array_remove_range(work->history, 0, MAX_MOMENTS / 2);
+    if (!work->moments)
+        work->moments = g_array_new(false, false, sizeof(struct moment));
+    if (work->moments->len == MAX_MOMENTS)
+        g_array_remove_range(work->moments, 0, MAX_MOMENTS / 2);
 
-    uint64_t last = work->history->len
-                        ? g_array_index(work->history, struct moment, work->history->len - 1).time
+    uint64_t last = work->moments->len
+                        ? g_array_index(work->moments, struct moment, work->moments->len - 1).time
                         : 0;
     struct surroundings around = look_around(replay->timeline->catalog, thread);
     struct moment moment = {MAX(time, last), around.launcher,
@@ -121,38 +122,38 @@ static void add_moment(struct replay *replay, struct thread *thread, uint64_t ti
 
     moment.launcher.source = around.call;
     moment.activity.annotation = around.annotation;
-    g_array_append_val(work->history, moment);
+    g_array_append_val(work->moments, moment);
 }
 
-void history_note_span(struct replay *replay, struct thread *thread, uint64_t time)
+void thread_activity_note_span(struct replay *replay, struct thread *thread, uint64_t time)
 {
     add_moment(replay, thread, time, NULL, true);
 }
 
-void history_note(struct replay *replay, struct thread *thread, uint64_t time,
-                  const struct sample *sample)
+void thread_activity_note(struct replay *replay, struct thread *thread, uint64_t time,
+                          const struct sample *sample)
 {
-    if (thread->work->driver)
+    if (thread->work->stepper)
         add_moment(replay, thread, time, sample, false);
 }
 
 static size_t count_until(const struct thread *thread, uint64_t time)
 {
-    const GArray *history = thread->work->history;
+    const GArray *moments = thread->work->moments;
 
-    return history ? count_up_to(history->data, history->len, sizeof(struct moment), time) : 0;
+    return moments ? count_up_to(moments->data, moments->len, sizeof(struct moment), time) : 0;
 }
 
-#define MOMENT(thread, index) (&g_array_index((thread)->work->history, struct moment, index))
+#define MOMENT(thread, index) (&g_array_index((thread)->work->moments, struct moment, index))
 
-struct moment history_at(const struct thread *thread, uint64_t time)
+struct moment thread_activity_at(const struct thread *thread, uint64_t time)
 {
     size_t count = count_until(thread, time);
 
     return count ? *MOMENT(thread, count - 1) : (struct moment){0};
 }
 
-bool history_has_edge(const struct thread *thread, uint64_t begin, uint64_t end)
+bool thread_activity_has_edge(const struct thread *thread, uint64_t begin, uint64_t end)
 {
     for (size_t i = count_until(thread, begin - 1); i < count_until(thread, end); i++)
         if (MOMENT(thread, i)->is_edge)
@@ -183,8 +184,8 @@ static void add_to(struct activity_sum sums[MAX_ACTIVITIES], struct activity act
 }
 
 /* A dispatch traces before it compiles, and only the compilation shows that it did. */
-struct activity history_describe(const struct thread *thread, struct stretch stretch,
-                                 uint64_t dispatch_ns)
+struct activity thread_activity_describe(const struct thread *thread, struct stretch stretch,
+                                         uint64_t dispatch_ns)
 {
     struct activity_sum sums[MAX_ACTIVITIES] = {0};
     const struct activity_sum *longest = sums;

@@ -1,31 +1,14 @@
 /* Each stretch that a thread spends off its CPU: asleep until it is woken, and then runnable. */
-#include "replay/state.h"
+#include "replay/waits.h"
 
-const char *wait_reason_name(enum wait_reason reason, bool for_people)
-{
-    static const char *const names[WAIT_REASON_COUNT][2] = {
-        [WAIT_OTHER] = {"other", "something else"},
-        [WAIT_RESULT] = {"result", "an executable's result"},
-        [WAIT_GIL] = {"gil", "the GIL"},
-        [WAIT_PIPE] = {"pipe_or_socket", "a pipe or socket"},
-        [WAIT_DISK] = {"disk", "the disk"},
-        [WAIT_SLEEP] = {"sleep", "a sleep to end"},
-        [WAIT_LOCK] = {"lock", "a lock or queue"},
-        [WAIT_CHILD] = {"child", "a child process"},
-        [WAIT_COMPILER] = {"compiler", "XLA's compiler"},
-        [WAIT_WORK] = {"work", "work to do"},
-        [WAIT_STOPPED] = {"stopped", "SIGCONT, a thaw or a debugger"},
-        [WAIT_CPU] = {"preemption", "a CPU"},
-        [WAIT_QUOTA] = {"cpu_quota", "its CPU quota"},
-    };
-
-    return names[reason][for_people];
-}
+#include "replay/processes.h"
+#include "replay/steps.h"
+#include "replay/thread_activity.h"
 
 static void emit(struct replay *replay, struct thread *thread, struct wait wait)
 {
     wait.thread = thread;
-    wait.is_stepping = thread->work->driver;
+    wait.is_stepping = thread->work->stepper;
     wait.source = thread->work->wait_stack ? thread->work->wait_stack->source : NULL;
     if (thread->process && wait.end > wait.begin)
         EMIT(replay, wait, &wait);
@@ -57,12 +40,6 @@ void waits_set_halted(struct replay *replay, struct thread *thread, bool is_halt
     process->work->halted_since = time;
     process->work->halted_threads += is_halted ? 1 : -1U;
     thread->work->is_halted = is_halted;
-}
-
-uint64_t waits_halted_ns(const struct process *process, uint64_t time)
-{
-    return process->halted_ns +
-           (process->work->halted_threads ? elapsed(process->work->halted_since, time) : 0);
 }
 
 /* Threads that run no Python sleep when they have nothing to do, which is of no interest. */
@@ -113,7 +90,7 @@ void waits_take(struct replay *replay, const struct record *record)
         return;
 
     struct catalog *catalog = replay->timeline->catalog;
-    struct thread *thread = tasks_thread(replay, record->wait.pid, record->wait.tid);
+    struct thread *thread = processes_find_thread(replay, record->wait.pid, record->wait.tid);
     struct thread_work *work = thread->work;
     struct resting_stack resting = {
         .thread = thread,
@@ -134,5 +111,5 @@ void waits_take(struct replay *replay, const struct record *record)
     work->runs_python |= stack_has_python(resting.stack);
     work->wait_stack = resting.stack;
     work->wait_reason = resting.reason;
-    history_note(replay, thread, record->time, NULL);
+    thread_activity_note(replay, thread, record->time, NULL);
 }

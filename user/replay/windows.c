@@ -1,4 +1,10 @@
-#include "replay/state.h"
+#include "replay/windows.h"
+
+#include "replay/launches.h"
+#include "replay/processes.h"
+#include "replay/sched.h"
+#include "replay/spans.h"
+#include "replay/steps.h"
 
 /* However high the recorder put the probes' cost, the job is taken to have had this much. */
 #define LEAST_UNDISTURBED 0.1
@@ -105,7 +111,7 @@ void windows_take(struct replay *replay, const struct record *record)
         return;
     }
 
-    struct process *process = tasks_process(replay, record->window.pid);
+    struct process *process = processes_find(replay, record->window.pid);
     if (process->exited)
         return;
     if (!process->has_probes) {
@@ -113,14 +119,6 @@ void windows_take(struct replay *replay, const struct record *record)
         EMIT(replay, process, process);
     }
     change_window(replay, process, group, state, record->time, record->window.cost);
-}
-
-uint64_t windows_gap_ns(const struct process *process, uint32_t group, uint64_t time)
-{
-    const struct window *window = &process->work->windows[group];
-
-    return process->gap_ns[group] +
-           (window->state == WINDOW_PAUSED && !window->awaited ? elapsed(window->since, time) : 0);
 }
 
 /* A forked child has its parent's libraries at once, but its probes only a moment later. */

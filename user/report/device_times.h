@@ -1,14 +1,9 @@
-/* A row's GPU time, by device. */
+/* Shows a row's GPU time by device. */
 #pragma once
 
 #include "base/json.h"
 #include "base/table.h"
 #include "model/gpu_activity.h"
-
-struct device_times {
-    uint64_t ns[MAX_GPUS];
-    bool is_one_of_several; /* the recording has more than one GPU */
-};
 
 /* `times` may be NULL in both. The cell is "-" unless there are GPUs to tell apart. */
 void device_times_add_cell(struct table *table, const struct device_times *times);

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "analysis/tally.h"
+#include "base/error.h"
 #include "base/json.h"
 #include "base/table.h"
+#include "report/device_times.h"
 
 struct view {
     const char *name;

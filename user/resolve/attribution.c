@@ -26,7 +26,7 @@ struct attribution {
 };
 
 struct evidence {
-    struct subject *subject;
+    struct resolved_process *process;
     const struct stack_event *event;
     const struct native_stack *stack;
     const struct stack_copy *copy;
@@ -51,12 +51,12 @@ void attribution_forget_tasks(struct attribution *attribution)
     g_hash_table_remove_all(attribution->tasks);
 }
 
-void attribution_add_task(struct subject *subject, const struct stack_event *event,
+void attribution_add_task(struct resolved_process *process, const struct stack_event *event,
                           struct verdict verdict)
 {
-    GHashTable *tasks = subject->attribution->tasks;
-    struct task task = {subject->now, verdict.role, verdict.op};
-    uint64_t key = pool_task_key(xla_has_libcxx(&subject->xla), event->task_address,
+    GHashTable *tasks = process->attribution->tasks;
+    struct task task = {process->now, verdict.role, verdict.op};
+    uint64_t key = pool_task_key(xla_has_libcxx(&process->xla), event->task_address,
                                  (const uint64_t *)event->task);
 
     if (verdict.role != ROLE_OP && verdict.role != ROLE_RUNTIME && verdict.role != ROLE_COMPILER)
@@ -71,20 +71,20 @@ void attribution_add_task(struct subject *subject, const struct stack_event *eve
 static const struct task *running_task(const struct evidence *evidence,
                                        const struct native_frame *loop)
 {
-    const struct subject *subject = evidence->subject;
+    const struct resolved_process *process = evidence->process;
     uint64_t begin = loop->registers[REGISTER_SP];
     const struct task *latest = NULL;
 
-    for (uint64_t at = begin; subject->xla.symbols && at < MIN(loop->cfa, begin + MAX_LOOP_FRAME);
+    for (uint64_t at = begin; process->xla.symbols && at < MIN(loop->cfa, begin + MAX_LOOP_FRAME);
          at += 8) {
         uint64_t words[TASK_WORDS];
 
         for (size_t i = 0; i < TASK_WORDS; i++)
             words[i] = stack_copy_word(evidence->copy, at + 8 * i);
 
-        uint64_t key = pool_task_key(xla_has_libcxx(&subject->xla), at, words);
+        uint64_t key = pool_task_key(xla_has_libcxx(&process->xla), at, words);
         const struct task *task =
-            g_hash_table_lookup(subject->attribution->tasks, GSIZE_TO_POINTER(key));
+            g_hash_table_lookup(process->attribution->tasks, GSIZE_TO_POINTER(key));
         if (task && (!latest || task->time > latest->time))
             latest = task;
     }
@@ -120,9 +120,11 @@ static uint32_t find_op_by_node(const struct evidence *evidence, size_t executor
     const uint64_t *registers = evidence->stack->frames[executor].registers;
     uint64_t offset = MIN(registers[call->node_registers[0]], registers[call->node_registers[1]]);
     uint64_t thunk =
-        thunk_of_node(&evidence->subject->xla, stored_this(evidence, executor, false), offset);
+        thunk_of_node(&evidence->process->xla, stored_this(evidence, executor, false), offset);
 
-    return subject_is_unchanged(evidence->subject) ? op_names_find(evidence->subject, thunk) : 0;
+    return resolved_process_is_unchanged(evidence->process)
+               ? op_names_find(evidence->process, thunk)
+               : 0;
 }
 
 /* Where the executor keeps neither, the thunk's own method has it: where it stored `this`, or in a
@@ -130,7 +132,7 @@ static uint32_t find_op_by_node(const struct evidence *evidence, size_t executor
 static uint32_t find_op_in_callees(const struct evidence *evidence, size_t executor, size_t method)
 {
     const struct native_frame *frames = evidence->stack->frames;
-    uint32_t op = op_names_find(evidence->subject, stored_this(evidence, method, true));
+    uint32_t op = op_names_find(evidence->process, stored_this(evidence, method, true));
 
     for (size_t depth = 0; !op && depth < THUNK_SEARCH_DEPTH && depth <= method; depth++) {
         for (size_t i = 0; !op && i + 1 < SAVED_REGISTERS; i++) {
@@ -138,7 +140,7 @@ static uint32_t find_op_in_callees(const struct evidence *evidence, size_t execu
 
             if (value - evidence->copy->address > evidence->copy->size &&
                 !holds_value(&frames[executor], value))
-                op = op_names_find(evidence->subject, value);
+                op = op_names_find(evidence->process, value);
         }
     }
     return op;
@@ -150,11 +152,11 @@ static uint32_t find_only_op(const struct evidence *evidence, size_t executor)
     for (size_t i = 0; i + 1 < SAVED_REGISTERS; i++) {
         uint64_t value = evidence->stack->frames[executor].registers[saved_register_numbers[i]];
         uint64_t thunk = value - evidence->copy->address > evidence->copy->size
-                             ? thunk_of_executor(&evidence->subject->xla, value)
+                             ? thunk_of_executor(&evidence->process->xla, value)
                              : 0;
 
-        if (thunk && subject_is_unchanged(evidence->subject))
-            return op_names_find(evidence->subject, thunk);
+        if (thunk && resolved_process_is_unchanged(evidence->process))
+            return op_names_find(evidence->process, thunk);
     }
     return 0;
 }
@@ -163,7 +165,7 @@ static uint32_t find_op(const struct evidence *evidence, const struct op_call *c
                         size_t executor, size_t method)
 {
     if (call->thunk_register >= 0)
-        return op_names_find(evidence->subject,
+        return op_names_find(evidence->process,
                              evidence->stack->frames[executor].registers[call->thunk_register]);
     if (call->node_registers[1] >= 0)
         return find_op_by_node(evidence, executor, call);
@@ -174,14 +176,14 @@ static uint32_t find_op(const struct evidence *evidence, const struct op_call *c
 
 static struct verdict in_executor(const struct evidence *evidence, size_t index)
 {
-    const struct subject *subject = evidence->subject;
+    const struct resolved_process *process = evidence->process;
     const struct native_frame *frames = evidence->stack->frames;
 
-    if (!subject->xla.symbols)
+    if (!process->xla.symbols)
         return (struct verdict){.role = ROLE_UNATTRIBUTED, .inner = index};
 
     const struct op_call *call = jaxlib_find_op_call(
-        subject->facts.jaxlib, frames[index].registers[REGISTER_IP] - subject->xla.bias);
+        process->facts.jaxlib, frames[index].registers[REGISTER_IP] - process->xla.bias);
     size_t inner =
         index - (index > 0 && frame_meaning(frames[index - 1].function) == MEANS_OP_CALL);
     if (!call || inner == 0)
@@ -205,7 +207,7 @@ static struct verdict in_pool(const struct evidence *evidence, size_t index)
 
 static struct verdict in_blas_pool(const struct evidence *evidence, size_t index)
 {
-    const struct attribution *attribution = evidence->subject->attribution;
+    const struct attribution *attribution = evidence->process->attribution;
     const struct native_frame *frames = evidence->stack->frames;
     struct verdict verdict = {.role = ROLE_UNATTRIBUTED, .inner = index + 1};
 
@@ -214,7 +216,7 @@ static struct verdict in_blas_pool(const struct evidence *evidence, size_t index
         verdict.role = ROLE_POOL; /* in its loop, or yielding or sleeping from there */
     else if (frames[index].function->image != attribution->blas)
         verdict.role = ROLE_OTHER;
-    else if (evidence->subject->now <
+    else if (evidence->process->now <
              attribution->blas_caller.time + (uint64_t)BLAS_PERIODS * evidence->event->period_ns)
         verdict =
             (struct verdict){.role = ROLE_OP, .op = attribution->blas_caller.op, .inner = index};
@@ -269,13 +271,13 @@ static enum sample_role role_without_clues(const struct evidence *evidence)
         return ROLE_UNATTRIBUTED;
     if (evidence->event->python.depth > 0)
         return ROLE_PYTHON;
-    return evidence->stack->complete || !evidence->subject->facts.jaxlib ? ROLE_OTHER
+    return evidence->stack->complete || !evidence->process->facts.jaxlib ? ROLE_OTHER
                                                                          : ROLE_UNATTRIBUTED;
 }
 
 static void note_blas_caller(const struct evidence *evidence, const struct verdict *verdict)
 {
-    struct attribution *attribution = evidence->subject->attribution;
+    struct attribution *attribution = evidence->process->attribution;
     const struct image *last = NULL;
 
     for (size_t i = 0; i < verdict->inner; i++) {
@@ -284,7 +286,7 @@ static void note_blas_caller(const struct evidence *evidence, const struct verdi
         if (function && (function->image == attribution->blas ||
                          (function->image != last && image_is_blas(last = function->image)))) {
             attribution->blas = function->image;
-            attribution->blas_caller = (struct task){evidence->subject->now, ROLE_OP, verdict->op};
+            attribution->blas_caller = (struct task){evidence->process->now, ROLE_OP, verdict->op};
             return;
         }
     }
@@ -300,19 +302,19 @@ static void follow_statements(const struct evidence *evidence, size_t index,
     while (taker < index && frame_meaning(stack->frames[taker].function) != MEANS_ANY_WORK)
         taker++;
 
-    uint32_t op = taker < index ? statements_find_op(evidence->subject, stack, taker) : 0;
+    uint32_t op = taker < index ? statements_find_op(evidence->process, stack, taker) : 0;
     if (op) {
         verdict->role = ROLE_OP;
         verdict->op = op;
     } else if (taker == index && verdict->op && !verdict->in_task) {
-        statements_learn(evidence->subject, stack, index, verdict->op);
+        statements_learn(evidence->process, stack, index, verdict->op);
     }
 }
 
-struct verdict attribute(struct subject *subject, const struct stack_event *event,
+struct verdict attribute(struct resolved_process *process, const struct stack_event *event,
                          const struct native_stack *stack, const struct stack_copy *copy)
 {
-    struct evidence evidence = {subject, event, stack, copy};
+    struct evidence evidence = {process, event, stack, copy};
     size_t index = 0;
 
     while (index < stack->depth && !attribution_is_decisive(stack->frames[index].function))
@@ -321,13 +323,13 @@ struct verdict attribute(struct subject *subject, const struct stack_event *even
         return (struct verdict){.role = role_without_clues(&evidence), .inner = stack->depth};
 
     struct verdict verdict = decide(&evidence, index);
-    if (subject->xla.symbols)
+    if (process->xla.symbols)
         follow_statements(&evidence, index, &verdict);
-    verdict.module = op_names_module(subject->op_names, verdict.op);
+    verdict.module = op_names_module(process->op_names, verdict.op);
     /* XLA too names a kernel after one of the ops that run it. */
     for (size_t i = 0; verdict.op && i < verdict.inner; i++)
-        bare_code_name(subject->bare_code, stack->frames[i].function,
-                       op_names_name(subject->op_names, verdict.op));
+        bare_code_name(process->bare_code, stack->frames[i].function,
+                       op_names_name(process->op_names, verdict.op));
     if (verdict.op && frame_meaning(stack->frames[index].function) == MEANS_EXECUTOR)
         note_blas_caller(&evidence, &verdict);
     for (; index < stack->depth && !verdict.thread_name; index++)

@@ -22,13 +22,13 @@ struct verdict {
 struct attribution *attribution_new(void);
 void attribution_free(struct attribution *attribution);
 
-struct verdict attribute(struct subject *subject, const struct stack_event *event,
+struct verdict attribute(struct resolved_process *process, const struct stack_event *event,
                          const struct native_stack *stack, const struct stack_copy *copy);
 
 /* For unwind(): true at the first frame that attribute() decides by. */
 bool attribution_is_decisive(struct function *function);
 
-void attribution_add_task(struct subject *subject, const struct stack_event *event,
+void attribution_add_task(struct resolved_process *process, const struct stack_event *event,
                           struct verdict verdict);
 
 /* Call this whenever a task may have been scheduled unseen: it could be taken for an earlier one.

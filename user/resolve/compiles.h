@@ -3,11 +3,11 @@
 
 #include "resolve/resolved_process.h"
 
-void compiles_take(struct subject *subject, const struct compile_event *event);
+void compiles_take(struct resolved_process *process, const struct compile_event *event);
 
 /* The same for a thread that is found in one whose begin was not seen. */
-void compiles_notice_running(struct subject *subject, const struct stack_event *event,
+void compiles_notice_running(struct resolved_process *process, const struct stack_event *event,
                              const struct native_stack *stack);
 
 /* Call this at the end of each. */
-void compiles_end(struct subject *subject, uint32_t tid);
+void compiles_end(struct resolved_process *process, uint32_t tid);

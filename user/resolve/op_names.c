@@ -1,6 +1,7 @@
 #include "resolve/op_names.h"
 
 #include "base/clock.h"
+#include "frameworks/xla/hlo_reader.h"
 #include "frameworks/xla/module_index.h"
 #include "resolve/op_records.h"
 
@@ -95,10 +96,10 @@ void op_names_forget(struct op_names *names)
 }
 
 /* NULL if the process changed meanwhile, so that it is worth another try. */
-static struct known_module *read_module(struct subject *subject, const struct module_place *place,
-                                        const char *name)
+static struct known_module *read_module(struct resolved_process *process,
+                                        const struct module_place *place, const char *name)
 {
-    struct op_names *names = subject->op_names;
+    struct op_names *names = process->op_names;
     const struct hlo_registration *entry = &place->entry;
     struct known_module *module = g_hash_table_lookup(names->modules, GUINT_TO_POINTER(entry->id));
     g_autoptr(GError) error = NULL;
@@ -107,26 +108,26 @@ static struct known_module *read_module(struct subject *subject, const struct mo
         return module;
 
     g_autoptr(HloModule) hlo =
-        hlo_module_read(&subject->xla, entry->module, HLO_MAX_INSTRUCTIONS, &error);
-    if (!subject_is_unchanged(subject) || (!hlo && process_has_exited(subject->pid)))
+        hlo_module_read(&process->xla, entry->module, HLO_MAX_INSTRUCTIONS, &error);
+    if (!resolved_process_is_unchanged(process) || (!hlo && process_has_exited(process->pid)))
         return NULL;
     if (!hlo)
-        define_notice(subject->context->definitions,
+        define_notice(process->context->definitions,
                       "jaxlib %s: the scopes and lines of %s are not recorded, because %s",
-                      subject->facts.jaxlib_version, name, error->message);
+                      process->facts.jaxlib_version, name, error->message);
     if (hlo && !hlo->has_shapes)
-        define_notice(subject->context->definitions,
+        define_notice(process->context->definitions,
                       "jaxlib %s: shapes could not be read, so ops have none, and a fused op is "
                       "divided equally among its scopes (a newer jitscope may know this jaxlib)",
-                      subject->facts.jaxlib_version);
+                      process->facts.jaxlib_version);
     if (hlo && place->is_from_cache)
         define_notice(
-            subject->context->definitions,
+            process->context->definitions,
             "process %d runs executables from the persistent compilation cache, whose key "
             "ignores metadata: their scopes and lines are those of the script that "
             "filled the cache, which may be older (jax_compilation_cache_include_"
             "metadata_in_key=True prevents that)",
-            subject->pid);
+            process->pid);
 
     names->kept_instructions += hlo ? hlo->instructions->len : 0;
     module = g_new(struct known_module, 1);
@@ -144,56 +145,57 @@ static const struct hlo_instruction *instruction_of(const struct known_module *m
                : NULL;
 }
 
-static uint32_t name_thunk(struct subject *subject, uint64_t address, const struct thunk *thunk)
+static uint32_t name_thunk(struct resolved_process *process, uint64_t address,
+                           const struct thunk *thunk)
 {
-    BOOK_AS_READING(subject);
+    BOOK_AS_READING(process);
     struct module_place place =
-        module_index_find(subject->op_names->index, &subject->xla, &subject->facts.python,
-                          subject->facts.jaxlib->layout.executable_module, address, thunk);
+        module_index_find(process->op_names->index, &process->xla, &process->facts.python,
+                          process->facts.jaxlib->layout.executable_module, address, thunk);
     const struct known_module *module =
-        place.entry.module ? read_module(subject, &place, thunk->module) : NULL;
+        place.entry.module ? read_module(process, &place, thunk->module) : NULL;
     uint32_t id = module ? GPOINTER_TO_UINT(g_hash_table_lookup(module->ops, thunk->op)) : 0;
 
-    if (!subject_is_unchanged(subject))
+    if (!resolved_process_is_unchanged(process))
         return 0;
     if (id)
         return id;
 
     if (!module)
-        define_notice(subject->context->definitions,
+        define_notice(process->context->definitions,
                       "some ops of %s have no scope or line: their module was gone, or could not "
                       "be told from another of that name",
                       thunk->module);
-    id = op_records_write(subject, thunk, module ? module->id + 1 : 0, module ? module->hlo : NULL,
+    id = op_records_write(process, thunk, module ? module->id + 1 : 0, module ? module->hlo : NULL,
                           instruction_of(module, thunk));
     if (module)
         g_hash_table_insert(module->ops, g_strdup(thunk->op), GUINT_TO_POINTER(id));
     return id;
 }
 
-uint32_t op_names_find(struct subject *subject, uint64_t address)
+uint32_t op_names_find(struct resolved_process *process, uint64_t address)
 {
-    struct op_names *names = subject->op_names;
+    struct op_names *names = process->op_names;
     void *key = GSIZE_TO_POINTER(address);
     uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(names->thunks, key));
     struct thunk thunk;
 
-    if (id || !is_pointer(address) || !subject->xla.symbols)
+    if (id || !is_pointer(address) || !process->xla.symbols)
         return id;
-    if (subject->now > names->doubted_at + DOUBT_INTERVAL) {
+    if (process->now > names->doubted_at + DOUBT_INTERVAL) {
         g_hash_table_remove_all(names->not_thunks);
-        names->doubted_at = subject->now;
+        names->doubted_at = process->now;
     }
     if (g_hash_table_size(names->thunks) >= MAX_ADDRESSES ||
         names->kept_instructions > MAX_KEPT_INSTRUCTIONS)
         op_names_forget(names);
     if (g_hash_table_contains(names->not_thunks, key))
         return 0;
-    if (!thunk_read(&subject->xla, address, &thunk)) {
+    if (!thunk_read(&process->xla, address, &thunk)) {
         g_hash_table_add(names->not_thunks, key);
         return 0;
     }
-    if (subject_is_unchanged(subject) && (id = name_thunk(subject, address, &thunk))) {
+    if (resolved_process_is_unchanged(process) && (id = name_thunk(process, address, &thunk))) {
         struct home *home = g_malloc0(sizeof(*home) + strlen(thunk.op) + 1);
 
         home->thunk = address;
@@ -220,48 +222,48 @@ const char *op_names_name(const struct op_names *names, uint32_t op)
 }
 
 /* A thunk that has run holds its kernel's address, and no other kernel's before that. */
-struct function *op_names_kernel(struct subject *subject, uint32_t op)
+struct function *op_names_kernel(struct resolved_process *process, uint32_t op)
 {
-    struct home *home = g_hash_table_lookup(subject->op_names->homes, GUINT_TO_POINTER(op));
+    struct home *home = g_hash_table_lookup(process->op_names->homes, GUINT_TO_POINTER(op));
 
     if (home && !home->has_sought_kernel &&
-        xla_is_a(&subject->xla, home->thunk, JAXLIB_KERNEL_THUNK_VTABLES)) {
+        xla_is_a(&process->xla, home->thunk, JAXLIB_KERNEL_THUNK_VTABLES)) {
         uint64_t words[MAX_THUNK_WORDS];
 
-        BOOK_AS_READING(subject);
-        memory_read_some(&subject->memory.memory, home->thunk, words, sizeof(words));
-        for (size_t i = 0; !home->kernel && i < MAX_THUNK_WORDS && subject_is_unchanged(subject);
-             i++)
-            home->kernel = subject_kernel_at(subject, words[i]) ? words[i] : 0;
+        BOOK_AS_READING(process);
+        memory_read_some(&process->memory.memory, home->thunk, words, sizeof(words));
+        for (size_t i = 0;
+             !home->kernel && i < MAX_THUNK_WORDS && resolved_process_is_unchanged(process); i++)
+            home->kernel = resolved_process_kernel_at(process, words[i]) ? words[i] : 0;
     }
     if (!home)
         return NULL;
     home->has_sought_kernel = true;
 
-    struct function *kernel = subject_kernel_at(subject, home->kernel);
-    bare_code_name(subject->bare_code, kernel, home->op);
+    struct function *kernel = resolved_process_kernel_at(process, home->kernel);
+    bare_code_name(process->bare_code, kernel, home->op);
     return kernel;
 }
 
-void op_names_check_module(struct subject *subject, uint64_t address, const char *name,
+void op_names_check_module(struct resolved_process *process, uint64_t address, const char *name,
                            bool only_copies)
 {
-    struct op_names *names = subject->op_names;
+    struct op_names *names = process->op_names;
 
-    if (!subject->xla.symbols || !g_hash_table_add(names->checked, GSIZE_TO_POINTER(address)))
+    if (!process->xla.symbols || !g_hash_table_add(names->checked, GSIZE_TO_POINTER(address)))
         return;
 
-    subject->facts.census->modules++;
+    process->facts.counts->modules++;
     g_hash_table_remove_all(names->not_thunks); /* it may be new, with thunks that are new */
     if (!only_copies || hlo_may_be_idle(name))
         return;
 
     /* The module tells a copy that the user asked for. A job that exits at once leaves none. */
-    BOOK_AS_READING(subject);
+    BOOK_AS_READING(process);
     g_autoptr(HloModule) module =
-        hlo_module_read(&subject->xla, address, MAX_IDLE_INSTRUCTIONS, NULL);
-    if (!module || !subject_is_unchanged(subject) || hlo_module_is_idle(module))
-        define_notice(subject->context->definitions,
+        hlo_module_read(&process->xla, address, MAX_IDLE_INSTRUCTIONS, NULL);
+    if (!module || !resolved_process_is_unchanged(process) || hlo_module_is_idle(module))
+        define_notice(process->context->definitions,
                       "an executable of %s ran no ops, or only copies: XLA removes work that the "
                       "function's result "
                       "does not use, and its scopes with it (return what you want to measure)",

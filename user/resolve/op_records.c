@@ -13,7 +13,7 @@ struct part {
     double work;
 };
 
-static uint32_t define_trace(struct subject *subject, const struct hlo_module *module,
+static uint32_t define_trace(struct resolved_process *process, const struct hlo_module *module,
                              struct hlo_frame *innermost)
 {
     struct hlo_frame *missing[MAX_NEW_FRAMES];
@@ -26,8 +26,9 @@ static uint32_t define_trace(struct subject *subject, const struct hlo_module *m
         missing[count++] = frame;
     while (count-- > 0) {
         frame = missing[count];
-        frame->capture_id = subject_define_line(subject, frame->function, frame->file, frame->line,
-                                                frame->caller ? frame->caller->capture_id : 0);
+        frame->capture_id =
+            resolved_process_define_line(process, frame->function, frame->file, frame->line,
+                                         frame->caller ? frame->caller->capture_id : 0);
     }
     return innermost ? innermost->capture_id : 0;
 }
@@ -70,10 +71,10 @@ static GArray *list_parts(const GPtrArray *members)
     return parts;
 }
 
-static void write_parts(struct subject *subject, const GArray *parts,
+static void write_parts(struct resolved_process *process, const GArray *parts,
                         const struct hlo_module *module)
 {
-    struct definitions *definitions = subject->context->definitions;
+    struct definitions *definitions = process->context->definitions;
 
     for (size_t i = 0; i < MIN(parts->len, MAX_PARTS); i++) {
         const struct part *part = &g_array_index(parts, struct part, i);
@@ -81,7 +82,7 @@ static void write_parts(struct subject *subject, const GArray *parts,
         define_op_member(
             definitions,
             (struct record){RECORD_OP_MEMBER,
-                            .op = {.traced_in = define_trace(subject, module, part->origin.frame),
+                            .op = {.traced_in = define_trace(process, module, part->origin.frame),
                                    .work = (uint64_t)MIN(part->work + 1, MAX_AMOUNT)},
                             .strings = &part->origin.op_name, .string_count = 1});
     }
@@ -91,20 +92,20 @@ static void write_parts(struct subject *subject, const GArray *parts,
                       module->name);
 }
 
-uint32_t op_records_write(struct subject *subject, const struct thunk *thunk, uint32_t program,
-                          const struct hlo_module *module,
+uint32_t op_records_write(struct resolved_process *process, const struct thunk *thunk,
+                          uint32_t program, const struct hlo_module *module,
                           const struct hlo_instruction *instruction)
 {
     const char *strings[] = {"", "", thunk->module, thunk->op, module ? module->root_scope : "",
                              "", ""};
     struct record op = {RECORD_OP,
                         .op = {.is_control_flow = thunk->is_control_flow,
-                               .pid = (uint64_t)subject->pid,
+                               .pid = (uint64_t)process->pid,
                                .program = program},
                         .strings = strings, .string_count = G_N_ELEMENTS(strings)};
 
     if (!module || !instruction)
-        return define_op(subject->context->definitions, op);
+        return define_op(process->context->definitions, op);
 
     g_autoptr(GPtrArray) members =
         thunk->is_control_flow ? g_ptr_array_new() : hlo_list_members(module, instruction);
@@ -122,9 +123,9 @@ uint32_t op_records_write(struct subject *subject, const struct thunk *thunk, ui
     strings[6] = module->has_shapes ? operands : "";
 
     g_autoptr(GArray) parts = list_parts(members);
-    op.op.traced_in = define_trace(subject, module, origin.frame);
+    op.op.traced_in = define_trace(process, module, origin.frame);
 
-    uint32_t id = define_op(subject->context->definitions, op);
-    write_parts(subject, parts, module);
+    uint32_t id = define_op(process->context->definitions, op);
+    write_parts(process, parts, module);
     return id;
 }

@@ -7,6 +7,6 @@
 #include "resolve/resolved_process.h"
 
 /* Returns a new id each time. `module` and `instruction` are NULL if they could not be read. */
-uint32_t op_records_write(struct subject *subject, const struct thunk *thunk, uint32_t program,
-                          const struct hlo_module *module,
+uint32_t op_records_write(struct resolved_process *process, const struct thunk *thunk,
+                          uint32_t program, const struct hlo_module *module,
                           const struct hlo_instruction *instruction);

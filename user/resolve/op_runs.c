@@ -20,8 +20,8 @@ struct op_runs {
     GArray *open;
 };
 
-#define RUN(subject, index) (&g_array_index((subject)->op_runs->open, struct run, index))
-#define EACH_RUN(subject, index) for (guint index = (subject)->op_runs->open->len; (index)-- > 0;)
+#define RUN(process, index) (&g_array_index((process)->op_runs->open, struct run, index))
+#define EACH_RUN(process, index) for (guint index = (process)->op_runs->open->len; (index)-- > 0;)
 
 struct op_runs *op_runs_new(void)
 {
@@ -37,121 +37,121 @@ void op_runs_free(struct op_runs *runs)
     g_free(runs);
 }
 
-static void finish(struct subject *subject, guint index, bool truncated)
+static void finish(struct resolved_process *process, guint index, bool truncated)
 {
-    const struct run *run = RUN(subject, index);
+    const struct run *run = RUN(process, index);
     uint64_t end =
-        MAX(run->returned_at && !truncated ? run->returned_at : subject->now, run->begin);
+        MAX(run->returned_at && !truncated ? run->returned_at : process->now, run->begin);
     struct record record = {RECORD_OP_RUN, end,
-                            .run = {(uint64_t)subject->pid, run->op, end - run->begin, truncated}};
+                            .run = {(uint64_t)process->pid, run->op, end - run->begin, truncated}};
 
-    definitions_write(subject->context->definitions, &record);
-    g_array_remove_index(subject->op_runs->open, index);
+    definitions_write(process->context->definitions, &record);
+    g_array_remove_index(process->op_runs->open, index);
 }
 
 /* A call that holds one op returns that op's result, so several can end together. */
-static void finish_waiters(struct subject *subject, uint64_t pending)
+static void finish_waiters(struct resolved_process *process, uint64_t pending)
 {
-    EACH_RUN (subject, i)
-        if (pending && RUN(subject, i)->pending == pending)
-            finish(subject, i, false);
+    EACH_RUN (process, i)
+        if (pending && RUN(process, i)->pending == pending)
+            finish(process, i, false);
 }
 
 /* A thread waits for a pending result before it goes on, unless that came just after we looked. */
-static void finish_unawaited(struct subject *subject, uint32_t tid)
+static void finish_unawaited(struct resolved_process *process, uint32_t tid)
 {
-    EACH_RUN (subject, i)
-        if (RUN(subject, i)->returned_at && RUN(subject, i)->tid == tid)
-            finish(subject, i, false);
+    EACH_RUN (process, i)
+        if (RUN(process, i)->returned_at && RUN(process, i)->tid == tid)
+            finish(process, i, false);
 }
 
-static void take_call(struct subject *subject, const struct op_event *event)
+static void take_call(struct resolved_process *process, const struct op_event *event)
 {
-    finish_unawaited(subject, event->header.tid);
-    EACH_RUN (subject, i)
-        if (RUN(subject, i)->thunk == event->thunk && RUN(subject, i)->params == event->params)
-            finish(subject, i, !RUN(subject, i)->returned_at);
-    if (subject->op_runs->open->len == MAX_OPEN_OPS)
-        finish(subject, 0, true);
+    finish_unawaited(process, event->header.tid);
+    EACH_RUN (process, i)
+        if (RUN(process, i)->thunk == event->thunk && RUN(process, i)->params == event->params)
+            finish(process, i, !RUN(process, i)->returned_at);
+    if (process->op_runs->open->len == MAX_OPEN_OPS)
+        finish(process, 0, true);
 
-    struct run run = {.begin = subject->now,
+    struct run run = {.begin = process->now,
                       .stack = event->stack,
                       .thunk = event->thunk,
                       .params = event->params,
                       .tid = event->header.tid,
-                      .op = op_names_find(subject, event->thunk)};
-    g_array_append_val(subject->op_runs->open, run);
+                      .op = op_names_find(process, event->thunk)};
+    g_array_append_val(process->op_runs->open, run);
 }
 
-static void take_return(struct subject *subject, const struct op_event *event)
+static void take_return(struct resolved_process *process, const struct op_event *event)
 {
     guint index = G_MAXUINT;
 
-    EACH_RUN (subject, i)
-        if (RUN(subject, i)->tid == event->header.tid && RUN(subject, i)->stack == event->stack &&
-            !RUN(subject, i)->pending)
+    EACH_RUN (process, i)
+        if (RUN(process, i)->tid == event->header.tid && RUN(process, i)->stack == event->stack &&
+            !RUN(process, i)->pending)
             index = i;
     if (index == G_MAXUINT)
         return;
     if (event->pending) {
-        RUN(subject, index)->pending = event->pending;
-        RUN(subject, index)->returned_at = subject->now;
+        RUN(process, index)->pending = event->pending;
+        RUN(process, index)->returned_at = process->now;
         return;
     }
 
     /* What this op called on this thread cannot outlast it. */
-    EACH_RUN (subject, i)
-        if (i >= index && RUN(subject, i)->tid == event->header.tid &&
-            RUN(subject, i)->stack <= event->stack)
-            finish(subject, i, i > index && !RUN(subject, i)->pending);
+    EACH_RUN (process, i)
+        if (i >= index && RUN(process, i)->tid == event->header.tid &&
+            RUN(process, i)->stack <= event->stack)
+            finish(process, i, i > index && !RUN(process, i)->pending);
 }
 
-static void take_await(struct subject *subject, const struct op_event *event)
+static void take_await(struct resolved_process *process, const struct op_event *event)
 {
-    EACH_RUN (subject, i)
-        if (RUN(subject, i)->pending == event->pending)
-            RUN(subject, i)->returned_at = 0;
+    EACH_RUN (process, i)
+        if (RUN(process, i)->pending == event->pending)
+            RUN(process, i)->returned_at = 0;
 }
 
-static uint64_t result_of(const struct subject *subject, const struct op_event *event)
+static uint64_t result_of(const struct resolved_process *process, const struct op_event *event)
 {
-    EACH_RUN (subject, i)
-        if ((RUN(subject, i)->thunk == event->thunk || RUN(subject, i)->thunk == event->pointee) &&
-            RUN(subject, i)->params == event->params)
-            return RUN(subject, i)->pending;
+    EACH_RUN (process, i)
+        if ((RUN(process, i)->thunk == event->thunk || RUN(process, i)->thunk == event->pointee) &&
+            RUN(process, i)->params == event->params)
+            return RUN(process, i)->pending;
     return 0;
 }
 
-static void take_end(struct subject *subject, const struct op_event *event)
+static void take_end(struct resolved_process *process, const struct op_event *event)
 {
     uint64_t pending =
-        event->action == ACTION_OP_READY ? event->pending : result_of(subject, event);
+        event->action == ACTION_OP_READY ? event->pending : result_of(process, event);
 
-    finish_unawaited(subject, event->header.tid);
-    finish_waiters(subject, pending);
+    finish_unawaited(process, event->header.tid);
+    finish_waiters(process, pending);
 }
 
-void op_runs_take(struct subject *subject, const struct op_event *event)
+void op_runs_take(struct resolved_process *process, const struct op_event *event)
 {
     if (event->action == ACTION_OP_CALL)
-        take_call(subject, event);
+        take_call(process, event);
     else if (event->action == ACTION_OP_RETURN)
-        take_return(subject, event);
+        take_return(process, event);
     else if (event->action == ACTION_OP_AWAIT)
-        take_await(subject, event);
+        take_await(process, event);
     else
-        take_end(subject, event);
+        take_end(process, event);
 }
 
-void op_runs_end_execution(struct subject *subject, uint32_t tid)
+void op_runs_end_execution(struct resolved_process *process, uint32_t tid)
 {
-    EACH_RUN (subject, i)
-        if (RUN(subject, i)->tid == tid && RUN(subject, i)->pending)
-            finish(subject, i, false);
+    EACH_RUN (process, i)
+        if (RUN(process, i)->tid == tid && RUN(process, i)->pending)
+            finish(process, i, false);
 }
 
-void op_runs_cut(struct subject *subject)
+void op_runs_cut(struct resolved_process *process)
 {
-    EACH_RUN (subject, i)
-        finish(subject, i, true);
+    EACH_RUN (process, i)
+        finish(process, i, true);
 }

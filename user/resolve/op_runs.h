@@ -6,10 +6,10 @@
 struct op_runs *op_runs_new(void);
 void op_runs_free(struct op_runs *runs);
 
-void op_runs_take(struct subject *subject, const struct op_event *event);
+void op_runs_take(struct resolved_process *process, const struct op_event *event);
 
 /* An execution has ended on that thread, and so has any op that it still waited for. */
-void op_runs_end_execution(struct subject *subject, uint32_t tid);
+void op_runs_end_execution(struct resolved_process *process, uint32_t tid);
 
 /* Ends all open ops as truncated. */
-void op_runs_cut(struct subject *subject);
+void op_runs_cut(struct resolved_process *process);

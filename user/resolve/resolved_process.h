@@ -10,7 +10,7 @@
 #include "symbols/unwind.h"
 #include "target/process.h"
 
-/* What all subjects share. */
+/* What all processes share. */
 struct resolver_context {
     const struct loader *loader;
     struct definitions *definitions;
@@ -18,7 +18,7 @@ struct resolver_context {
     struct resolver_costs *costs;
 };
 
-struct subject {
+struct resolved_process {
     struct code_finder finder;
     const struct resolver_context *context;
     pid_t pid;
@@ -47,9 +47,9 @@ struct subject {
     struct inference *inference;
 };
 
-struct subject *subject_new(const struct resolver_context *context, pid_t pid);
-void subject_free(struct subject *subject);
-void subject_learn(struct subject *subject, const struct runtime_facts *facts);
+struct resolved_process *resolved_process_new(const struct resolver_context *context, pid_t pid);
+void resolved_process_free(struct resolved_process *process);
+void resolved_process_learn(struct resolved_process *process, const struct runtime_facts *facts);
 
 /* Until the end of its scope, such a variable books the time as reading, which will not recur. */
 struct reading_timer {
@@ -57,39 +57,41 @@ struct reading_timer {
     uint64_t began;
 };
 
-struct reading_timer reading_begin(const struct subject *subject);
+struct reading_timer reading_begin(const struct resolved_process *process);
 void reading_end(const struct reading_timer *timer);
-#define BOOK_AS_READING(subject)                                                                   \
+#define BOOK_AS_READING(process)                                                                   \
     __attribute__((cleanup(reading_end), unused)) struct reading_timer timer_ =                    \
-        reading_begin(subject)
+        reading_begin(process)
 
 /* Looks for libraries that have been loaded, and kernels that they have generated. */
-void subject_read_code(struct subject *subject);
+void resolved_process_read_code(struct resolved_process *process);
 
 /* The kernel of XLA's that begins at that address, or NULL. */
-struct function *subject_kernel_at(struct subject *subject, uint64_t address);
+struct function *resolved_process_kernel_at(struct resolved_process *process, uint64_t address);
 
 /* Whether the process has freed no module and no generated code since the present event. Ask after
  * reading its memory: if so, what was read is what was there at the event. */
-bool subject_is_unchanged(const struct subject *subject);
+bool resolved_process_is_unchanged(const struct resolved_process *process);
 
 /* `entry` is that of an object that was freed, or 0 if one was added. */
-void subject_jit_changed(struct subject *subject, uint64_t entry);
+void resolved_process_jit_changed(struct resolved_process *process, uint64_t entry);
 
-void subject_module_freed(struct subject *subject, uint32_t id);
+void resolved_process_module_freed(struct resolved_process *process, uint32_t id);
 
 /* Forgets all that an event which was lost could have put out of date. */
-void subject_forget(struct subject *subject);
+void resolved_process_forget(struct resolved_process *process);
 
 /* The id of the frame's definition. */
-uint32_t subject_python_frame(struct subject *subject, const struct python_frame *frame);
+uint32_t resolved_process_python_frame(struct resolved_process *process,
+                                       const struct python_frame *frame);
 
 /* The same for a frame that is known by its names. `caller` is as for define_traced_frame(). */
-uint32_t subject_define_line(struct subject *subject, const char *function, const char *file,
-                             uint32_t line, uint32_t caller);
+uint32_t resolved_process_define_line(struct resolved_process *process, const char *function,
+                                      const char *file, uint32_t line, uint32_t caller);
 
 /* Its function's qualified name, or NULL. */
-const char *subject_python_function(struct subject *subject, const struct python_frame *frame);
+const char *resolved_process_python_function(struct resolved_process *process,
+                                             const struct python_frame *frame);
 
 /* The CUDA plugin's id for the module at that address, plus 1; or 0. */
-uint32_t subject_gpu_program(struct subject *subject, uint64_t module);
+uint32_t resolved_process_gpu_program(struct resolved_process *process, uint64_t module);

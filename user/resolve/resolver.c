@@ -17,29 +17,29 @@ struct resolver {
     struct resolver_context context;
     struct translator translator;
     struct samples *samples;
-    GHashTable *subjects;
+    GHashTable *processes;
     GHashTable *helpers; /* by pid; their last messages come after their process has gone */
     struct resolver_costs costs;
     uint64_t lost_stacks;
     uint64_t swept_at;
 };
 
-struct census *census_new(void)
+struct process_counts *process_counts_new(void)
 {
-    struct census *census = g_atomic_rc_box_new0(struct census);
+    struct process_counts *counts = g_atomic_rc_box_new0(struct process_counts);
 
-    census->leases = g_ptr_array_new();
-    return census;
+    counts->leases = g_ptr_array_new();
+    return counts;
 }
 
-static void clear_census(void *census)
+static void clear_counts(void *counts)
 {
-    g_ptr_array_unref(((struct census *)census)->leases);
+    g_ptr_array_unref(((struct process_counts *)counts)->leases);
 }
 
-void census_release(struct census *census)
+void process_counts_release(struct process_counts *counts)
 {
-    g_atomic_rc_box_release_full(census, clear_census);
+    g_atomic_rc_box_release_full(counts, clear_counts);
 }
 
 struct resolver *resolver_new(const struct loader *loader, struct record_output *output,
@@ -53,7 +53,8 @@ struct resolver *resolver_new(const struct loader *loader, struct record_output 
         (struct translator){resolver->context.definitions, native_probes, g_string_new(NULL)};
     resolver->samples = samples_new();
     resolver->helpers = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)helper_reader_free);
-    resolver->subjects = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)subject_free);
+    resolver->processes =
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)resolved_process_free);
     return resolver;
 }
 
@@ -61,7 +62,7 @@ void resolver_free(struct resolver *resolver)
 {
     if (!resolver)
         return;
-    g_hash_table_unref(resolver->subjects);
+    g_hash_table_unref(resolver->processes);
     g_hash_table_unref(resolver->helpers);
     samples_free(resolver->samples);
     g_string_free(resolver->translator.text, true);
@@ -70,21 +71,23 @@ void resolver_free(struct resolver *resolver)
     g_free(resolver);
 }
 
-static struct subject *find_subject(const struct resolver *resolver, uint64_t pid, uint64_t now)
+static struct resolved_process *find_process(const struct resolver *resolver, uint64_t pid,
+                                             uint64_t now)
 {
-    struct subject *subject = g_hash_table_lookup(resolver->subjects, GSIZE_TO_POINTER(pid));
+    struct resolved_process *process =
+        g_hash_table_lookup(resolver->processes, GSIZE_TO_POINTER(pid));
 
-    if (subject)
-        subject->now = now;
-    return subject;
+    if (process)
+        process->now = now;
+    return process;
 }
 
-static struct subject *get_subject(struct resolver *resolver, uint64_t pid, uint64_t now)
+static struct resolved_process *get_process(struct resolver *resolver, uint64_t pid, uint64_t now)
 {
-    if (!find_subject(resolver, pid, now))
-        g_hash_table_insert(resolver->subjects, GSIZE_TO_POINTER(pid),
-                            subject_new(&resolver->context, (pid_t)pid));
-    return find_subject(resolver, pid, now);
+    if (!find_process(resolver, pid, now))
+        g_hash_table_insert(resolver->processes, GSIZE_TO_POINTER(pid),
+                            resolved_process_new(&resolver->context, (pid_t)pid));
+    return find_process(resolver, pid, now);
 }
 
 void resolver_prepare(struct resolver *resolver, const GArray *pids)
@@ -92,14 +95,14 @@ void resolver_prepare(struct resolver *resolver, const GArray *pids)
     samples_prepare(resolver->samples);
     for (size_t i = 0; pids && i < pids->len; i++) {
         pid_t pid = g_array_index(pids, pid_t, i);
-        struct subject *subject = get_subject(resolver, (uint64_t)pid, 0);
+        struct resolved_process *process = get_process(resolver, (uint64_t)pid, 0);
         g_autoptr(GPtrArray) mappings = maps_read(pid, NULL);
         const struct mapping *jaxlib = mappings ? jaxlib_find_mapping(mappings) : NULL;
         uint64_t address = jaxlib ? jaxlib->start : 0;
 
-        subject_read_code(subject);
+        resolved_process_read_code(process);
 
-        struct image *image = code_map_find(subject->code, &address);
+        struct image *image = code_map_find(process->code, &address);
         if (image)
             image_prepare(image);
     }
@@ -109,7 +112,7 @@ void resolver_learn(struct resolver *resolver, pid_t pid, uint64_t time,
                     const struct runtime_facts *facts)
 {
     if (!process_has_exited(pid))
-        subject_learn(get_subject(resolver, (uint64_t)pid, time), facts);
+        resolved_process_learn(get_process(resolver, (uint64_t)pid, time), facts);
 }
 
 void resolver_helper(struct resolver *resolver, pid_t pid, uint64_t time, const uint8_t *messages,
@@ -135,38 +138,38 @@ const struct resolver_costs *resolver_costs(const struct resolver *resolver)
     return &resolver->costs;
 }
 
-static void for_each_subject(struct resolver *resolver, uint64_t now,
-                             void (*action)(struct subject *))
+static void for_each_process(struct resolver *resolver, uint64_t now,
+                             void (*action)(struct resolved_process *))
 {
     GHashTableIter iterator;
-    void *subject;
+    void *process;
 
-    g_hash_table_iter_init(&iterator, resolver->subjects);
-    while (g_hash_table_iter_next(&iterator, NULL, &subject)) {
-        ((struct subject *)subject)->now = now;
-        action(subject);
+    g_hash_table_iter_init(&iterator, resolver->processes);
+    while (g_hash_table_iter_next(&iterator, NULL, &process)) {
+        ((struct resolved_process *)process)->now = now;
+        action(process);
     }
 }
 
-static void forget_tasks(struct subject *subject)
+static void forget_tasks(struct resolved_process *process)
 {
-    attribution_forget_tasks(subject->attribution);
+    attribution_forget_tasks(process->attribution);
 }
 
 static void take_stack(struct resolver *resolver, const struct stack_event *event)
 {
-    struct subject *subject = get_subject(resolver, event->header.pid, event->header.time);
+    struct resolved_process *process = get_process(resolver, event->header.pid, event->header.time);
 
     if (event->lost_before != resolver->lost_stacks)
-        for_each_subject(resolver, event->header.time, forget_tasks);
+        for_each_process(resolver, event->header.time, forget_tasks);
     resolver->lost_stacks = event->lost_before;
     if (event->header.type == EVENT_TASK) {
-        samples_take_task(resolver->samples, subject, event);
+        samples_take_task(resolver->samples, process, event);
         return;
     }
 
     uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID) - resolver->costs.reading_ns;
-    samples_take(resolver->samples, subject, event);
+    samples_take(resolver->samples, process, event);
 
     uint64_t spent = clock_read(CLOCK_THREAD_CPUTIME_ID) - resolver->costs.reading_ns - began;
     if (spent > READING_THRESHOLD_NS)
@@ -175,33 +178,33 @@ static void take_stack(struct resolver *resolver, const struct stack_event *even
         resolver->costs.sample_ns += spent;
 }
 
-static void note_running(struct subject *subject, const struct probe_event *execution)
+static void note_running(struct resolved_process *process, const struct probe_event *execution)
 {
     char name[MAX_NAME_SIZE];
 
     *(char *)mempcpy(name, execution->name, MIN(execution->name_size, sizeof(name) - 1)) = '\0';
-    op_names_check_module(subject, execution->module, name, execution->only_copies);
-    inference_see_module(subject->inference, g_str_hash(name), subject->now);
+    op_names_check_module(process, execution->module, name, execution->only_copies);
+    inference_see_module(process->inference, g_str_hash(name), process->now);
 }
 
 static void take_probe(struct resolver *resolver, const struct probe_event *event)
 {
-    struct subject *subject = get_subject(resolver, event->header.pid, event->header.time);
+    struct resolved_process *process = get_process(resolver, event->header.pid, event->header.time);
     uint32_t callers = 0;
     uint32_t program = 0;
 
-    if (subject->facts.census)
-        subject->facts.census->launches +=
+    if (process->facts.counts)
+        process->facts.counts->launches +=
             event->kind == SPAN_EXECUTION || event->kind == SPAN_DRIVER;
     switch (event->action) {
     case ACTION_MODULE_FREE:
         if (event->group == GROUP_GPU_LAUNCH)
-            g_hash_table_remove_all(subject->gpu_programs);
+            g_hash_table_remove_all(process->gpu_programs);
         else
-            subject_module_freed(subject, (uint32_t)event->key);
+            resolved_process_module_freed(process, (uint32_t)event->key);
         return;
     case ACTION_JIT_CHANGE:
-        subject_jit_changed(subject, event->key);
+        resolved_process_jit_changed(process, event->key);
         return;
     case ACTION_RESERVE:
     case ACTION_RELEASE:
@@ -211,23 +214,23 @@ static void take_probe(struct resolver *resolver, const struct probe_event *even
                                                            event->key, event->module}});
         return;
     case ACTION_COMPILE:
-        compiles_take(subject, (const struct compile_event *)event);
+        compiles_take(process, (const struct compile_event *)event);
         return;
     case ACTION_DISPATCH:
-        callers = samples_python_stack(subject, &((const struct dispatch_event *)event)->callers);
+        callers = samples_python_stack(process, &((const struct dispatch_event *)event)->callers);
         break;
     case ACTION_EXECUTION:
-        note_running(subject, event);
+        note_running(process, event);
         break;
     case ACTION_GPU_EXECUTION:
-        program = subject_gpu_program(subject, event->module);
+        program = resolved_process_gpu_program(process, event->module);
         break;
     case ACTION_END:
         if (event->kind == SPAN_EXECUTION)
-            op_runs_end_execution(subject, event->header.tid);
+            op_runs_end_execution(process, event->header.tid);
         if (event->kind == SPAN_COMPILE) {
-            compiles_end(subject, event->header.tid);
-            op_names_module_made(subject->op_names);
+            compiles_end(process, event->header.tid);
+            op_names_module_made(process->op_names);
         }
         break;
     default:
@@ -236,29 +239,29 @@ static void take_probe(struct resolver *resolver, const struct probe_event *even
     translate_probe(&resolver->translator, event, callers, program);
 }
 
-static void drop_subject(struct resolver *resolver, const struct event_header *event)
+static void drop_process(struct resolver *resolver, const struct event_header *event)
 {
-    struct subject *subject = find_subject(resolver, event->pid, event->time);
+    struct resolved_process *process = find_process(resolver, event->pid, event->time);
 
-    if (subject)
-        op_runs_cut(subject);
-    g_hash_table_remove(resolver->subjects, GSIZE_TO_POINTER(event->pid));
+    if (process)
+        op_runs_cut(process);
+    g_hash_table_remove(resolver->processes, GSIZE_TO_POINTER(event->pid));
 }
 
-static void take_task(struct resolver *resolver, const struct task_event *event)
+static void take_thread(struct resolver *resolver, const struct thread_event *event)
 {
     const struct event_header *header = &event->header;
     bool forked = header->type == EVENT_FORK && header->pid == header->tid;
-    const struct subject *parent =
-        forked ? find_subject(resolver, event->parent, header->time) : NULL;
+    const struct resolved_process *parent =
+        forked ? find_process(resolver, event->parent, header->time) : NULL;
 
     if (forked || header->type == EVENT_EXEC || event->last)
-        drop_subject(resolver, header);
+        drop_process(resolver, header);
     if (header->type == EVENT_EXIT)
         samples_forget_thread(resolver->samples, header->tid);
     if (parent)
-        subject_learn(get_subject(resolver, header->pid, header->time),
-                      &(struct runtime_facts){.python = parent->facts.python});
+        resolved_process_learn(get_process(resolver, header->pid, header->time),
+                               &(struct runtime_facts){.python = parent->facts.python});
 }
 
 void resolver_event(struct resolver *resolver, const struct event_header *event, size_t size)
@@ -272,17 +275,17 @@ void resolver_event(struct resolver *resolver, const struct event_header *event,
         take_stack(resolver, (const struct stack_event *)event);
         return;
     case EVENT_WAIT:
-        samples_take_wait(resolver->samples, get_subject(resolver, event->pid, event->time),
+        samples_take_wait(resolver->samples, get_process(resolver, event->pid, event->time),
                           (const struct stack_event *)event);
         return;
     case EVENT_OP:
-        op_runs_take(get_subject(resolver, event->pid, event->time),
+        op_runs_take(get_process(resolver, event->pid, event->time),
                      (const struct op_event *)event);
         return;
     case EVENT_FORK:
     case EVENT_EXEC:
     case EVENT_EXIT:
-        take_task(resolver, (const struct task_event *)event);
+        take_thread(resolver, (const struct thread_event *)event);
         break;
     default:
         break;
@@ -292,24 +295,24 @@ void resolver_event(struct resolver *resolver, const struct event_header *event,
 
 void resolver_record(struct resolver *resolver, const struct record *record)
 {
-    struct subject *subject = record->type == RECORD_WINDOW
-                                  ? find_subject(resolver, record->window.pid, record->time)
-                                  : NULL;
+    struct resolved_process *process =
+        record->type == RECORD_WINDOW ? find_process(resolver, record->window.pid, record->time)
+                                      : NULL;
 
-    if (subject && record->window.group == GROUP_TASK) {
-        forget_tasks(subject);
-        inference_set_paused(subject->inference, record->window.state == WINDOW_PAUSED,
+    if (process && record->window.group == GROUP_TASK) {
+        forget_tasks(process);
+        inference_set_paused(process->inference, record->window.state == WINDOW_PAUSED,
                              record->time);
     }
-    if (subject && record->window.group == GROUP_GPU_LAUNCH)
-        g_hash_table_remove_all(subject->gpu_programs);
-    if (subject && record->window.group == GROUP_OP)
-        op_runs_cut(subject);
+    if (process && record->window.group == GROUP_GPU_LAUNCH)
+        g_hash_table_remove_all(process->gpu_programs);
+    if (process && record->window.group == GROUP_OP)
+        op_runs_cut(process);
     if (record->type == RECORD_LOSS || record->type == RECORD_STOP)
-        for_each_subject(resolver, record->time,
-                         record->type == RECORD_LOSS ? subject_forget : op_runs_cut);
+        for_each_process(resolver, record->time,
+                         record->type == RECORD_LOSS ? resolved_process_forget : op_runs_cut);
     if (record->type == RECORD_PROCESS_EXIT)
-        g_hash_table_remove(resolver->subjects, GSIZE_TO_POINTER(record->exit.pid));
+        g_hash_table_remove(resolver->processes, GSIZE_TO_POINTER(record->exit.pid));
     if (record->time > resolver->swept_at + SWEEP_INTERVAL) {
         image_cache_sweep(resolver->context.images);
         resolver->swept_at = record->time;

@@ -5,13 +5,14 @@
 #include <stdatomic.h>
 
 #include "capture/output.h"
+#include "frameworks/inspect.h"
 #include "kernel/loader.h"
 
 /* A file that no target has mapped for once or twice this long is closed and forgotten. */
 #define SWEEP_INTERVAL (15 * NS_PER_SECOND)
 
 /* What has been seen of one process so far, for the other threads. It is a GLib atomic rc box. */
-struct census {
+struct process_counts {
     atomic_uint op_samples;
     atomic_uint runtime_samples;
     atomic_uint launches; /* executions, and calls of the CUDA driver */
@@ -21,8 +22,8 @@ struct census {
     GPtrArray *leases;              /* on the files that its facts point into */
 };
 
-struct census *census_new(void);
-void census_release(struct census *census);
+struct process_counts *process_counts_new(void);
+void process_counts_release(struct process_counts *counts);
 
 struct runtime_facts {
     const struct jaxlib *jaxlib; /* NULL until its probes are on */
@@ -32,7 +33,7 @@ struct runtime_facts {
     uint64_t plugin_bias;
     bool has_cuda;
     struct cpython_view python;
-    struct census *census;
+    struct process_counts *counts;
 };
 
 /* The resolver's own CPU time. */

@@ -91,18 +91,18 @@ static bool holds_the_rest(const struct python_stack *python, size_t done,
     return done == python->depth;
 }
 
-static uint32_t define_cut_frame(struct subject *subject)
+static uint32_t define_cut_frame(struct resolved_process *process)
 {
     define_notice(
-        subject->context->definitions,
+        process->context->definitions,
         "some Python stacks of process %d are over %d frames deep: they begin with " CUT_FRAME,
-        subject->pid, MAX_PYTHON_FRAMES);
-    return define_frame(subject->context->definitions, FRAME_PYTHON_LIBRARY, CUT_FRAME, "", 0);
+        process->pid, MAX_PYTHON_FRAMES);
+    return define_frame(process->context->definitions, FRAME_PYTHON_LIBRARY, CUT_FRAME, "", 0);
 }
 
 /* Python frames take the place of the interpreter's own. Returns how many of all the frames lie
  * inside the first `inner` native ones. */
-static size_t add_user_frames(struct samples *samples, struct subject *subject,
+static size_t add_user_frames(struct samples *samples, struct resolved_process *process,
                               const struct python_stack *python, size_t inner)
 {
     const struct native_stack *native = &samples->native;
@@ -122,42 +122,43 @@ static size_t add_user_frames(struct samples *samples, struct subject *subject,
             interpreter = function->image;
         for (; done < within; done++)
             samples->frames[samples->count++] =
-                subject_python_frame(subject, &python->frames[done]);
+                resolved_process_python_frame(process, &python->frames[done]);
         if (!function || function->image != interpreter)
             samples->frames[samples->count++] =
-                define_native_frame(subject->context->definitions, function);
+                define_native_frame(process->context->definitions, function);
     }
     inner_count = MIN(inner_count, samples->count);
     for (; done < python->depth; done++)
-        samples->frames[samples->count++] = subject_python_frame(subject, &python->frames[done]);
+        samples->frames[samples->count++] =
+            resolved_process_python_frame(process, &python->frames[done]);
     if (python->is_cut)
-        samples->frames[samples->count++] = define_cut_frame(subject);
+        samples->frames[samples->count++] = define_cut_frame(process);
     return inner_count;
 }
 
-static struct verdict examine(struct samples *samples, struct subject *subject,
+static struct verdict examine(struct samples *samples, struct resolved_process *process,
                               const struct stack_event *event)
 {
     struct stack_copy copy = {event->stack_address, (const uint8_t *)event + event->stack_offset,
                               event->stack_size};
 
-    subject->finder.stop = event->header.type == EVENT_TASK ? attribution_is_decisive : NULL;
-    unwind(&subject->finder, (const uint64_t *)event->registers, &copy, &samples->native);
-    return attribute(subject, event, &samples->native, &copy);
+    process->finder.stop = event->header.type == EVENT_TASK ? attribution_is_decisive : NULL;
+    unwind(&process->finder, (const uint64_t *)event->registers, &copy, &samples->native);
+    return attribute(process, event, &samples->native, &copy);
 }
 
-void samples_take_task(struct samples *samples, struct subject *subject,
+void samples_take_task(struct samples *samples, struct resolved_process *process,
                        const struct stack_event *event)
 {
-    if (!subject->xla.symbols)
+    if (!process->xla.symbols)
         return;
 
-    struct verdict verdict = examine(samples, subject, event);
-    const struct function *kernel = verdict.in_task ? NULL : op_names_kernel(subject, verdict.op);
+    struct verdict verdict = examine(samples, process, event);
+    const struct function *kernel = verdict.in_task ? NULL : op_names_kernel(process, verdict.op);
 
-    attribution_add_task(subject, event, verdict);
+    attribution_add_task(process, event, verdict);
     if (kernel)
-        inference_learn(subject->inference, kernel, event->header.time, &verdict);
+        inference_learn(process->inference, kernel, event->header.time, &verdict);
 }
 
 /* A generated kernel says more of its op than a library function that it calls. */
@@ -169,19 +170,19 @@ static const struct function *telling_code(const struct native_stack *stack, siz
     return stack->frames[0].function;
 }
 
-static void count_for_governor(struct census *census, const struct verdict *verdict)
+static void count_for_governor(struct process_counts *counts, const struct verdict *verdict)
 {
-    if (!census)
+    if (!counts)
         return;
-    census->op_samples += verdict->role == ROLE_OP || verdict->role == ROLE_UNATTRIBUTED;
-    census->runtime_samples += verdict->between_ops;
+    counts->op_samples += verdict->role == ROLE_OP || verdict->role == ROLE_UNATTRIBUTED;
+    counts->runtime_samples += verdict->between_ops;
 }
 
 /* Also names the thread, if its stack tells what it is for. Returns as add_user_frames() does. */
-static size_t list_frames(struct samples *samples, struct subject *subject,
+static size_t list_frames(struct samples *samples, struct resolved_process *process,
                           const struct stack_event *event, const struct verdict *verdict)
 {
-    struct definitions *definitions = subject->context->definitions;
+    struct definitions *definitions = process->context->definitions;
     const struct event_header *header = &event->header;
 
     if (verdict->thread_name && g_hash_table_add(samples->labelled, GUINT_TO_POINTER(header->tid)))
@@ -191,19 +192,19 @@ static size_t list_frames(struct samples *samples, struct subject *subject,
                                            .strings = &verdict->thread_name, .string_count = 1});
     samples->count = 0;
     add_kernel_frames(samples, definitions, event);
-    return add_user_frames(samples, subject, &event->python, verdict->inner);
+    return add_user_frames(samples, process, &event->python, verdict->inner);
 }
 
-void samples_take_wait(struct samples *samples, struct subject *subject,
+void samples_take_wait(struct samples *samples, struct resolved_process *process,
                        const struct stack_event *event)
 {
-    struct definitions *definitions = subject->context->definitions;
+    struct definitions *definitions = process->context->definitions;
     const struct event_header *header = &event->header;
-    struct verdict verdict = examine(samples, subject, event);
+    struct verdict verdict = examine(samples, process, event);
 
     if (verdict.role == ROLE_COMPILER)
-        compiles_notice_running(subject, event, &samples->native);
-    list_frames(samples, subject, event, &verdict);
+        compiles_notice_running(process, event, &samples->native);
+    list_frames(samples, process, event, &verdict);
     definitions_write(
         definitions,
         &(struct record){
@@ -211,7 +212,7 @@ void samples_take_wait(struct samples *samples, struct subject *subject,
             .wait = {.pid = header->pid,
                      .tid = header->tid,
                      .stack = define_stack(definitions, samples->frames, samples->count),
-                     .reason = wait_reason_of(event, &samples->native, &subject->facts.python,
+                     .reason = wait_reason_of(event, &samples->native, &process->facts.python,
                                               verdict.role),
                      .op = verdict.role == ROLE_OP ? verdict.op : 0,
                      .is_snapshot = event->wait.is_snapshot,
@@ -219,24 +220,25 @@ void samples_take_wait(struct samples *samples, struct subject *subject,
                                      (verdict.in_launch && event->python.depth == 0)}});
 }
 
-void samples_take(struct samples *samples, struct subject *subject, const struct stack_event *event)
+void samples_take(struct samples *samples, struct resolved_process *process,
+                  const struct stack_event *event)
 {
-    struct definitions *definitions = subject->context->definitions;
+    struct definitions *definitions = process->context->definitions;
     const struct event_header *header = &event->header;
-    struct verdict verdict = examine(samples, subject, event);
+    struct verdict verdict = examine(samples, process, event);
 
     if (verdict.role == ROLE_COMPILER)
-        compiles_notice_running(subject, event, &samples->native);
+        compiles_notice_running(process, event, &samples->native);
     if (verdict.op)
-        inference_see_module(subject->inference, verdict.module, header->time);
+        inference_see_module(process->inference, verdict.module, header->time);
 
     bool inferred =
         verdict.in_task &&
-        inference_apply(subject->inference, telling_code(&samples->native, verdict.inner),
+        inference_apply(process->inference, telling_code(&samples->native, verdict.inner),
                         header->time, &verdict);
 
-    count_for_governor(subject->facts.census, &verdict);
-    size_t inner = list_frames(samples, subject, event, &verdict);
+    count_for_governor(process->facts.counts, &verdict);
+    size_t inner = list_frames(samples, process, event, &verdict);
     struct record record = {
         RECORD_SAMPLE, header->time,
         .sample = {.pid = header->pid,
@@ -252,13 +254,13 @@ void samples_take(struct samples *samples, struct subject *subject, const struct
     definitions_write(definitions, &record);
 }
 
-uint32_t samples_python_stack(struct subject *subject, const struct python_stack *stack)
+uint32_t samples_python_stack(struct resolved_process *process, const struct python_stack *stack)
 {
     uint32_t frames[MAX_PYTHON_FRAMES + 1];
 
     for (size_t i = 0; i < stack->depth; i++)
-        frames[i] = subject_python_frame(subject, &stack->frames[i]);
+        frames[i] = resolved_process_python_frame(process, &stack->frames[i]);
     if (stack->is_cut)
-        frames[stack->depth] = define_cut_frame(subject);
-    return define_stack(subject->context->definitions, frames, stack->depth + !!stack->is_cut);
+        frames[stack->depth] = define_cut_frame(process);
+    return define_stack(process->context->definitions, frames, stack->depth + !!stack->is_cut);
 }

@@ -47,39 +47,40 @@ static uint64_t own_value(const struct native_stack *stack, size_t frame, size_t
                : 0;
 }
 
-static void learn(struct subject *subject, uint64_t value, uint32_t op)
+static void learn(struct resolved_process *process, uint64_t value, uint32_t op)
 {
-    struct statements *statements = subject->statements;
+    struct statements *statements = process->statements;
     void *key = GSIZE_TO_POINTER(value);
 
     if (GPOINTER_TO_UINT(g_hash_table_lookup(statements->ops, key)) == op ||
         g_hash_table_contains(statements->others, key))
         return;
 
-    bool is_statement = xla_is_a(&subject->xla, value, JAXLIB_STATEMENT_VTABLES);
+    bool is_statement = xla_is_a(&process->xla, value, JAXLIB_STATEMENT_VTABLES);
     if (g_hash_table_size(statements->ops) == MAX_KNOWN ||
         g_hash_table_size(statements->others) == MAX_OTHERS)
         g_hash_table_remove_all(is_statement ? statements->ops : statements->others);
     if (!is_statement)
         g_hash_table_add(statements->others, key);
-    else if (subject_is_unchanged(subject))
+    else if (resolved_process_is_unchanged(process))
         g_hash_table_insert(statements->ops, key, GUINT_TO_POINTER(op));
 }
 
-void statements_learn(struct subject *subject, const struct native_stack *stack, size_t depth,
-                      uint32_t op)
+void statements_learn(struct resolved_process *process, const struct native_stack *stack,
+                      size_t depth, uint32_t op)
 {
     for (size_t frame = 0; frame < depth; frame++)
         for (size_t i = 0; i < PRESERVED_COUNT; i++)
             if (own_value(stack, frame, depth, i))
-                learn(subject, own_value(stack, frame, depth, i), op);
+                learn(process, own_value(stack, frame, depth, i), op);
 }
 
-uint32_t statements_find_op(struct subject *subject, const struct native_stack *stack, size_t depth)
+uint32_t statements_find_op(struct resolved_process *process, const struct native_stack *stack,
+                            size_t depth)
 {
     for (size_t frame = 0; frame < depth; frame++) {
         for (size_t i = 0; i < PRESERVED_COUNT; i++) {
-            void *op = g_hash_table_lookup(subject->statements->ops,
+            void *op = g_hash_table_lookup(process->statements->ops,
                                            GSIZE_TO_POINTER(own_value(stack, frame, depth, i)));
 
             if (op)

@@ -138,7 +138,7 @@ static void translate_sched(const struct translator *translator, const struct sc
     definitions_write(translator->definitions, &record);
 }
 
-static void translate_task(const struct translator *translator, const struct task_event *event)
+static void translate_thread(const struct translator *translator, const struct thread_event *event)
 {
     const struct event_header *header = &event->header;
     const char *name = event->name;
@@ -157,7 +157,7 @@ static void translate_task(const struct translator *translator, const struct tas
     definitions_write(translator->definitions, &thread);
 }
 
-static void translate_exit(const struct translator *translator, const struct task_event *event)
+static void translate_exit(const struct translator *translator, const struct thread_event *event)
 {
     const struct event_header *header = &event->header;
     struct record thread = {
@@ -184,9 +184,9 @@ void translate_event(const struct translator *translator, const struct event_hea
         translate_sched(translator, (const struct sched_event *)event);
         break;
     case EVENT_EXIT:
-        translate_exit(translator, (const struct task_event *)event);
+        translate_exit(translator, (const struct thread_event *)event);
         break;
     default:
-        translate_task(translator, (const struct task_event *)event);
+        translate_thread(translator, (const struct thread_event *)event);
     }
 }

@@ -26,7 +26,7 @@ bool screen_open(struct screen *screen, GError **error)
             error,
             "this terminal is unknown (set TERM=xterm, or pipe the output to get plain text)");
     *screen = (struct screen){.lower = PANE_MODULES, .saved_stderr = dup(STDERR_FILENO)};
-    dup2(nowhere, STDERR_FILENO); /* notices are on the board */
+    dup2(nowhere, STDERR_FILENO); /* notices are shown below the tables */
     cbreak();
     noecho();
     keypad(stdscr, true);
@@ -59,7 +59,7 @@ static void draw_line(int row, const char *text, attr_t style)
     mvchgat(row, 0, -1, style, 0, NULL);
 }
 
-static void draw_pane(const struct board_pane *pane, int top, int height, struct cursor *cursor,
+static void draw_pane(const struct top_pane *pane, int top, int height, struct cursor *cursor,
                       bool is_active)
 {
     int count = (int)pane->keys->len;
@@ -93,25 +93,25 @@ static char *describe_place(const struct screen *screen)
     return text_for_terminal(text);
 }
 
-void screen_draw(struct screen *screen, const struct board *board)
+void screen_draw(struct screen *screen, const struct top_tables *tables)
 {
     g_autofree char *place = describe_place(screen);
 
     erase();
-    draw_line(0, board ? board->title : "Recording...", A_NORMAL);
-    if (board) {
-        int upper = MIN((int)board->panes[PANE_PROCESSES].keys->len + 1, MAX((LINES - 5) / 3, 2));
-        int bottom = LINES - 1 - (board->notice != NULL);
+    draw_line(0, tables ? tables->title : "Recording...", A_NORMAL);
+    if (tables) {
+        int upper = MIN((int)tables->panes[PANE_PROCESSES].keys->len + 1, MAX((LINES - 5) / 3, 2));
+        int bottom = LINES - 1 - (tables->notice != NULL);
 
-        draw_pane(&board->panes[PANE_PROCESSES], 1, upper, &screen->cursors[0],
+        draw_pane(&tables->panes[PANE_PROCESSES], 1, upper, &screen->cursors[0],
                   !screen->is_in_lower);
         draw_line(upper + 2,
-                  board->panes[PANE_PROCESSES].keys->len ? place : "No process has loaded jaxlib.",
+                  tables->panes[PANE_PROCESSES].keys->len ? place : "No process has loaded jaxlib.",
                   A_UNDERLINE);
-        draw_pane(&board->panes[screen->lower], upper + 3, bottom - upper - 3, &screen->cursors[1],
+        draw_pane(&tables->panes[screen->lower], upper + 3, bottom - upper - 3, &screen->cursors[1],
                   screen->is_in_lower);
-        if (board->notice)
-            draw_line(bottom, board->notice, A_NORMAL);
+        if (tables->notice)
+            draw_line(bottom, tables->notice, A_NORMAL);
     }
     move(LINES - 1, 0);
     clrtoeol();
@@ -119,9 +119,10 @@ void screen_draw(struct screen *screen, const struct board *board)
     refresh();
 }
 
-static void drill_down(struct screen *screen, const struct board *board)
+static void drill_down(struct screen *screen, const struct top_tables *tables)
 {
-    const GPtrArray *keys = board->panes[screen->is_in_lower ? screen->lower : PANE_PROCESSES].keys;
+    const GPtrArray *keys =
+        tables->panes[screen->is_in_lower ? screen->lower : PANE_PROCESSES].keys;
     guint cursor = (guint)screen->cursors[screen->is_in_lower].row;
     const char *key = cursor < keys->len ? keys->pdata[cursor] : "";
     char **target = screen->lower == PANE_MODULES ? &screen->focus.module : &screen->focus.scope;
@@ -153,7 +154,8 @@ static void go_back(struct screen *screen)
     }
 }
 
-enum screen_wish screen_take_key(struct screen *screen, const struct board *board, uint64_t wait_ns)
+enum screen_wish screen_take_key(struct screen *screen, const struct top_tables *tables,
+                                 uint64_t wait_ns)
 {
     struct cursor *cursor = &screen->cursors[screen->is_in_lower];
 
@@ -175,17 +177,17 @@ enum screen_wish screen_take_key(struct screen *screen, const struct board *boar
         return WISH_REDRAW;
     case 's':
         screen->order = (screen->order + 1) % ORDER_COUNT;
-        return WISH_NEW_BOARD;
+        return WISH_NEW_TABLES;
     case '\n':
     case KEY_RIGHT:
-        if (board)
-            drill_down(screen, board);
-        return WISH_NEW_BOARD;
+        if (tables)
+            drill_down(screen, tables);
+        return WISH_NEW_TABLES;
     case KEY_ESCAPE:
     case KEY_LEFT:
     case KEY_BACKSPACE:
         go_back(screen);
-        return WISH_NEW_BOARD;
+        return WISH_NEW_TABLES;
     case ERR:
         return WISH_NOTHING;
     default: /* KEY_RESIZE among them */

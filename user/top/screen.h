@@ -5,7 +5,7 @@
 
 struct screen {
     struct focus focus;
-    enum board_order order;
+    enum table_order order;
     enum pane lower;
     bool is_in_lower; /* the cursor is */
     struct cursor {
@@ -18,14 +18,14 @@ struct screen {
 enum screen_wish {
     WISH_NOTHING,
     WISH_REDRAW,
-    WISH_NEW_BOARD,
+    WISH_NEW_TABLES,
     WISH_QUIT
 };
 
 bool screen_open(struct screen *screen, GError **error);
 void screen_close(struct screen *screen);
 
-/* `board` is NULL until there is one. */
-void screen_draw(struct screen *screen, const struct board *board);
-enum screen_wish screen_take_key(struct screen *screen, const struct board *board,
+/* `tables` is NULL until there is one. */
+void screen_draw(struct screen *screen, const struct top_tables *tables);
+enum screen_wish screen_take_key(struct screen *screen, const struct top_tables *tables,
                                  uint64_t wait_ns);

@@ -6,6 +6,7 @@
 #include "analysis/breakdown.h"
 #include "base/text.h"
 #include "capture/flight.h"
+#include "replay/replay.h"
 
 #define MAX_ROWS 500
 
@@ -95,7 +96,7 @@ static void on_resident(struct sink *sink, const struct resident *resident)
     row_of(sink, resident->process)->resident = resident->bytes;
 }
 
-static void fill_pane(struct board_pane *pane, const struct table *table)
+static void fill_pane(struct top_pane *pane, const struct table *table)
 {
     g_autofree char *text = NULL;
     size_t size;
@@ -136,8 +137,8 @@ static char *shorten(char *const *command)
     return g_string_free(text, false);
 }
 
-static void list_processes(struct board_pane *pane, struct filter *filter,
-                           const struct timeline *timeline, enum board_order order)
+static void list_processes(struct top_pane *pane, struct filter *filter,
+                           const struct timeline *timeline, enum table_order order)
 {
     g_autoptr(Table) table = table_new(">PID,>CPU,>MEMORY,>STEPS/S,>STEP,?CONTAINER,COMMAND");
     g_autoptr(GPtrArray) series = step_log_list(filter->tally->steps);
@@ -205,8 +206,8 @@ static bool is_in_scope(const struct cost_row *row, const char *wanted)
     return false;
 }
 
-static void list_view(struct board_pane *pane, const struct view *view, const struct filter *filter,
-                      const struct timeline *timeline, enum board_order order)
+static void list_view(struct top_pane *pane, const struct view *view, const struct filter *filter,
+                      const struct timeline *timeline, enum table_order order)
 {
     g_autoptr(Table) table = table_new(view->headings);
     g_autoptr(GPtrArray) rows = g_ptr_array_new();
@@ -239,8 +240,8 @@ static char *pick_notice(const struct timeline *timeline)
     return NULL;
 }
 
-struct board *board_new(struct capture_reader *reader, const struct focus *focus,
-                        enum board_order order, GError **error)
+struct top_tables *top_tables_new(struct capture_reader *reader, const struct focus *focus,
+                                  enum table_order order, GError **error)
 {
     g_autoptr(Tally) tally = tally_new();
     g_autoptr(GHashTable) rows = g_hash_table_new_full(NULL, NULL, NULL, free_row);
@@ -261,33 +262,33 @@ struct board *board_new(struct capture_reader *reader, const struct focus *focus
     if (!timeline)
         return NULL;
 
-    struct board *board = g_new0(struct board, 1);
+    struct top_tables *tables = g_new0(struct top_tables, 1);
     g_autofree char *length = text_from_duration(timeline->end - timeline->begin);
     g_autofree char *host = text_for_terminal(timeline->host);
 
     for (size_t i = 0; i < PANE_COUNT; i++) {
-        board->panes[i].keys = g_ptr_array_new_with_free_func(g_free);
+        tables->panes[i].keys = g_ptr_array_new_with_free_func(g_free);
         if (others[i])
-            list_view(&board->panes[i], others[i], &filter, timeline, order);
+            list_view(&tables->panes[i], others[i], &filter, timeline, order);
         else
-            list_processes(&board->panes[i], &filter, timeline, order);
+            list_processes(&tables->panes[i], &filter, timeline, order);
     }
-    board->title =
+    tables->title =
         g_strdup_printf("The last %s on %s: %" PRIu64 " samples, overhead ~%.1f%%", length, host,
                         timeline->quality.samples, 100 * MAX(timeline->quality.overhead, 0));
-    board->notice = pick_notice(timeline);
-    return board;
+    tables->notice = pick_notice(timeline);
+    return tables;
 }
 
-void board_free(struct board *board)
+void top_tables_free(struct top_tables *tables)
 {
-    if (!board)
+    if (!tables)
         return;
     for (size_t i = 0; i < PANE_COUNT; i++) {
-        g_strfreev(board->panes[i].lines);
-        g_ptr_array_unref(board->panes[i].keys);
+        g_strfreev(tables->panes[i].lines);
+        g_ptr_array_unref(tables->panes[i].keys);
     }
-    g_free(board->title);
-    g_free(board->notice);
-    g_free(board);
+    g_free(tables->title);
+    g_free(tables->notice);
+    g_free(tables);
 }

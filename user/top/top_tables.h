@@ -1,6 +1,7 @@
 /* What `top` shows of one short capture, as lines of text. */
 #pragma once
 
+#include "capture/reader.h"
 #include "report/views.h"
 
 enum pane {
@@ -11,7 +12,7 @@ enum pane {
     PANE_COUNT
 };
 
-enum board_order {
+enum table_order {
     BY_TIME,
     BY_RATE,
     BY_NAME,
@@ -25,17 +26,17 @@ struct focus {
     char *scope;
 };
 
-struct board_pane {
+struct top_pane {
     char **lines;    /* the headings, and then a line for each key */
     GPtrArray *keys; /* a pid, a module's name, a scope's path; or "" */
 };
 
-struct board {
+struct top_tables {
     char *title;
     char *notice; /* or NULL */
-    struct board_pane panes[PANE_COUNT];
+    struct top_pane panes[PANE_COUNT];
 };
 
-struct board *board_new(struct capture_reader *reader, const struct focus *focus,
-                        enum board_order order, GError **error);
-void board_free(struct board *board);
+struct top_tables *top_tables_new(struct capture_reader *reader, const struct focus *focus,
+                                  enum table_order order, GError **error);
+void top_tables_free(struct top_tables *tables);

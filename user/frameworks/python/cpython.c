@@ -157,14 +157,3 @@ bool cpython_view(const struct cpython *python, uint64_t bias, struct cpython_vi
     view->runtime_size = python->runtime_size;
     return true;
 }
-
-bool cpython_is_library(const char *file)
-{
-    const char *packages = g_strrstr(file, "-packages/");
-
-    if (packages)
-        return g_str_has_prefix(packages, "-packages/jax/") ||
-               g_str_has_prefix(packages, "-packages/jaxlib/");
-    return g_str_has_prefix(file, "<frozen ") || strstr(file, "/lib/python3.") ||
-           strstr(file, "/lib64/python3.") || strstr(file, "/jax/_src/");
-}

@@ -40,6 +40,3 @@ bool cpython_layout(const struct cpython *python, struct runtime_layout *layout,
 /* The same for a process that added `bias` to the file's addresses, and with its frames. */
 bool cpython_view(const struct cpython *python, uint64_t bias, struct cpython_view *view,
                   GError **error);
-
-/* Whether a source file is part of Python's standard library, jax or jaxlib. */
-bool cpython_is_library(const char *file);

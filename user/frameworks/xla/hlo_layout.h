@@ -2,7 +2,10 @@
  * has no debug information, so each offset is the first that satisfies an invariant. */
 #pragma once
 
-#include "hlo/module.h"
+#define HLO_MAX_INSTRUCTIONS 1000000
+
+#include "frameworks/xla/hlo_metadata.h"
+#include "frameworks/xla/hlo_shape.h"
 
 struct hlo_layout {
     uint32_t computations; /* in an HloModule */

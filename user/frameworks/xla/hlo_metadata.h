@@ -2,20 +2,7 @@
 #pragma once
 
 #include "frameworks/xla/xla_view.h"
-
-/* A Python frame at the time that JAX traced the function. */
-struct hlo_frame {
-    struct hlo_frame *caller; /* or NULL */
-    const char *function;
-    const char *file;
-    uint32_t line;
-    uint32_t capture_id; /* for the recorder's use, and 0 at first */
-};
-
-struct hlo_origin {
-    const char *op_name;     /* "jit(step)/layer0/dot_general", or "" */
-    struct hlo_frame *frame; /* the innermost, or NULL; an old jaxlib keeps no callers */
-};
+#include "hlo/instruction.h"
 
 struct hlo_metadata_reader;
 

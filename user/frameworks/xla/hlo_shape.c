@@ -6,8 +6,6 @@
 
 /* A shape is its element type, and then an array's dimensions or a tuple's std::vector<Shape>. */
 #define SHAPE_STATE 8
-#define TUPLE 13
-#define TOKEN 17
 #define MAX_RANK 32
 #define MAX_DIMENSION (INT64_C(1) << 40)
 #define MAX_NESTING 4
@@ -16,29 +14,6 @@
 #define MAX_AMOUNT 1e18
 #define LEAST_SHAPE_SIZE 128
 #define MAX_SHAPE_SIZE 1024
-
-const char *hlo_element_type(uint64_t type, unsigned *bits)
-{
-    static const struct {
-        const char *name;
-        unsigned bits;
-    } types[] = {
-        [1] = {"pred", 8},        [2] = {"s8", 8},          [3] = {"s16", 16},
-        [4] = {"s32", 32},        [5] = {"s64", 64},        [6] = {"u8", 8},
-        [7] = {"u16", 16},        [8] = {"u32", 32},        [9] = {"u64", 64},
-        [10] = {"f16", 16},       [11] = {"f32", 32},       [12] = {"f64", 64},
-        [15] = {"c64", 64},       [16] = {"bf16", 16},      [TOKEN] = {"token", 0},
-        [18] = {"c128", 128},     [19] = {"f8e5m2", 8},     [20] = {"f8e4m3fn", 8},
-        [21] = {"s4", 4},         [22] = {"u4", 4},         [23] = {"f8e4m3b11fnuz", 8},
-        [24] = {"f8e5m2fnuz", 8}, [25] = {"f8e4m3fnuz", 8}, [26] = {"s2", 2},
-        [27] = {"u2", 2},         [28] = {"f8e4m3", 8},     [29] = {"f8e3m4", 8},
-        [30] = {"s1", 1},         [31] = {"u1", 1},         [32] = {"f4e2m1fn", 4},
-        [33] = {"f8e8m0fnu", 8},
-    };
-
-    *bits = type < G_N_ELEMENTS(types) ? types[type].bits : 0;
-    return type < G_N_ELEMENTS(types) ? types[type].name : NULL;
-}
 
 struct reading {
     struct memory *memory;
@@ -59,9 +34,9 @@ static bool read_array(struct reading *reading, uint64_t address, uint32_t type)
     uint64_t dimensions[MAX_RANK];
     unsigned bits;
     const char *name = hlo_element_type(type, &bits);
-    int rank = type == TOKEN ? 0
-                             : absl_read_inlined(reading->memory, address + SHAPE_STATE, dimensions,
-                                                 MAX_RANK);
+    int rank = type == HLO_TOKEN ? 0
+                                 : absl_read_inlined(reading->memory, address + SHAPE_STATE,
+                                                     dimensions, MAX_RANK);
     double elements = 1;
 
     if (!name || rank < 0 || ++reading->arrays > MAX_ARRAYS)
@@ -98,7 +73,7 @@ static uint64_t find_stride(struct memory *memory, uint64_t begin, uint64_t size
         for (uint64_t at = begin; fits && at < begin + size; at += stride) {
             uint32_t type = memory_u32(memory, at);
 
-            fits = type == TUPLE ? ++trial.arrays <= MAX_ARRAYS : read_array(&trial, at, type);
+            fits = type == HLO_TUPLE ? ++trial.arrays <= MAX_ARRAYS : read_array(&trial, at, type);
         }
         if (fits)
             return stride;
@@ -111,7 +86,7 @@ static bool read_shape(struct reading *reading, uint64_t address, int nesting)
 {
     uint32_t type = memory_u32(reading->memory, address);
 
-    if (type != TUPLE)
+    if (type != HLO_TUPLE)
         return read_array(reading, address, type);
 
     uint64_t begin = memory_word(reading->memory, address + SHAPE_STATE);

@@ -2,10 +2,10 @@
 
 #include "base/clock.h"
 #include "frameworks/xla/executables.h"
+#include "frameworks/xla/hlo_reader.h"
 #include "frameworks/xla/hlo_registry.h"
 #include "frameworks/xla/launch_counters.h"
 #include "frameworks/xla/thunk.h"
-#include "hlo/module.h"
 #include "target/process.h"
 
 /* A reading fails while the job makes or frees an executable. */

@@ -1,0 +1,16 @@
+/* Ties executions to launches. `dispatch` is the span around the launch, or NULL. */
+#pragma once
+
+#include "replay/state.h"
+
+void launches_pause(struct replay *replay, const struct process *process);
+void launches_begin(struct replay *replay, struct open_span *launch, struct open_span *dispatch);
+void launches_rekey(struct open_span *launch, uint64_t key);
+const struct stack *launches_callers(const struct process *process, const char *module);
+void launches_execute(struct replay *replay, struct open_span *execution);
+void launches_notice_running(struct replay *replay, const struct process *process,
+                             const char *module);
+void launches_fail(struct replay *replay, struct process *process, const struct record *record);
+void launches_take_counted(struct replay *replay, const struct record *record);
+void launches_take_reading(struct replay *replay, const struct record *record);
+void launches_flush(struct replay *replay, struct process *process);

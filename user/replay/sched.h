@@ -1,0 +1,8 @@
+/* Who is on each CPU. */
+#pragma once
+
+#include "replay/state.h"
+
+void sched_take(struct replay *replay, const struct record *record);
+void sched_take_neighbour(struct replay *replay, const struct record *record);
+void sched_forget(struct replay *replay, uint64_t time);
