@@ -31,5 +31,5 @@ def test_without_bpf_it_checks_the_helper(tmp_path):
 
 
 def test_it_fails_without_a_gpu(tmp_path):
-    output = check(tmp_path, "ending", status=1, python=sys.executable, JAX_PLATFORMS="cpu")
+    output = check(tmp_path, "reference", status=1, python=sys.executable, JAX_PLATFORMS="cpu")
     assert "There is no GPU" in output

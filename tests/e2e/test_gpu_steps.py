@@ -6,7 +6,7 @@ import sys
 import pytest
 from support.gpu import on_rig
 from support.lines import line_of
-from support.processes import report, rows
+from support.processes import jitscope, report, rows
 
 pytestmark = [pytest.mark.alone, pytest.mark.rig]
 
@@ -87,3 +87,37 @@ def test_a_collective_on_four_devices(lab):
     ]
     step = report(folder, "step")["rows"][10]
     assert [device["gpu_ns"] for device in step["devices"]] == [ns // 20 for ns in truth]
+
+
+@pytest.mark.parametrize("options", [GPU, ["--no-export"]], ids=["--gpu", "probes alone"])
+def test_a_queue_that_outlasts_the_recording_brings_a_notice(lab, options):
+    job = lab.gpu_job("gpu.far_ahead", env=on_rig(STANDIN_KERNELS="*cutlass*=300000"))
+    folder, _ = lab.record_part(job, *options)
+    summary = jitscope("report", folder).stdout
+    assert "ran work that was queued before the recording" in summary
+    assert "Almost nothing ran" not in summary
+    assert ("--gpu adds" in summary) == (options != GPU)
+
+
+@pytest.mark.parametrize("options", [GPU, ["--no-export"]], ids=["--gpu", "probes alone"])
+def test_gpus_that_take_turns_do_not_hide_a_busy_host(lab, options):
+    environment = on_rig(STANDIN_DEVICES=4, STANDIN_KERNEL_US=12000)
+    folder, _ = lab.record_part(lab.gpu_job("gpu.across_devices", "", env=environment), *options)
+    assert "gpu_bound" not in kinds(report(folder, "step"))
+
+
+def test_a_gpu_that_waits_for_the_stage_before_it(lab):
+    environment = on_rig(STANDIN_DEVICES=4, STANDIN_KERNEL_US=8000)
+    folder, _ = lab.record_part(lab.gpu_job("gpu.across_devices", "in turn", env=environment), *GPU)
+    document = report(folder, "idle")
+    queued = sum(row["wall_ns"] for row in document["rows"] if row["cause"] == "queued")
+    assert queued > 0.9 * sum(row["wall_ns"] for row in document["rows"])
+    [finding] = document["findings"]
+    assert finding["kind"] == "gpu_bound" and "transfers" not in finding["next_step"]
+
+
+def test_a_prefetched_copy_is_not_given_the_main_threads_line(lab):
+    folder, _ = lab.record_part(lab.gpu_job("gpu.prefetches", env=on_rig()), *GPU)
+    copies = [row for row in report(folder, "idle")["rows"] if "MemcpyH2D" in row["name"]]
+    assert sum(row["count"] for row in copies) >= 25
+    assert {row["source"] for row in copies} <= {None, line_of("prefetch", "gpu.py")}

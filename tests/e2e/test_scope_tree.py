@@ -68,6 +68,14 @@ def test_control_flow_is_folded_and_the_tree_can_be_cut(lab, needs_ops):
     assert "--top" in jitscope("report", folder, "--top", "0", status=2).stderr
 
 
+def test_a_differentiated_loop_has_each_call_once(lab, needs_ops):
+    paths = [name.split("/") for name in rows(record(lab, "scanned_layers"), "scope")]
+    assert any(word.startswith("loss") for path in paths for word in path)
+    for path in paths:
+        assert len(path) == len(set(path))
+        assert not any(word.startswith("step") for word in path)
+
+
 def test_an_op_has_its_shapes_and_bytes(lab, tmp_path, needs_ops):
     folder = record(lab, "product", tmp_path / "bytes")
     op = next(row for row in report(folder, "op")["rows"] if "role" not in row)

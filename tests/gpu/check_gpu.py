@@ -30,6 +30,7 @@ HARMLESS_NOTICES = (
     "under 0.1%",
     "stacks were lost",
     "over 1 ms late",
+    "queued before the recording",
 )
 
 Kernel = namedtuple("Kernel", "name op ns in_graph")
@@ -60,8 +61,9 @@ class Checks:
     def __init__(self, options):
         self.jitscope, self.out, self.seconds = options.jitscope, options.out, options.seconds
         self.results, self.job, self.truths = Counter(), None, {}
-        with running([self.jitscope, "doctor"], self.out / "doctor.log") as doctor:
-            self.has_bpf = not options.helper_only and doctor.wait(60) == 0
+        command = ["timeout", 30, self.jitscope, "doctor"]
+        with running(command, self.out / "doctor.log") as doctor:
+            self.has_bpf = not options.helper_only and doctor.wait() == 0
         self.gpu = ["--gpu"] if self.has_bpf else ["--gpu", "--helper-only"]
 
     def say(self, result, text):
@@ -80,12 +82,20 @@ class Checks:
         self.count = 10 * math.ceil(1.05e9 * self.seconds / plain["step_ns"] / 10)
         self.loss = plain["loss"]
 
+    def reference(self, folder):
+        """jax.profiler gets a job of its own, and has the graphs in CUPTI's first session."""
+        folder.mkdir()
+        count = min(self.count, 200)
+        for graphs in (True, False):
+            path = folder / ("graphs" if graphs else "no-graphs")
+            self.job.run(count, graphs=graphs, read_every=10, profile=str(path))
+            self.truths[graphs] = kernels_in(path), count
+        self.stop_job()
+
     def profiled(self, graphs):
-        """What jax.profiler sees in some steps, and their number."""
+        """What jax.profiler saw in some steps, and their number."""
         if graphs not in self.truths:
-            folder, count = self.out / f"jax-profiler-graphs-{graphs}", min(self.count, 200)
-            self.job.run(count, graphs=graphs, read_every=10, profile=str(folder))
-            self.truths[graphs] = kernels_in(folder), count
+            raise LookupError("there is no reference to compare with")
         return self.truths[graphs]
 
     def report(self, folder, view):
@@ -170,6 +180,19 @@ class Checks:
         [result] = [line for line in log.read_text().splitlines() if line.startswith('{"step_ns')]
         self.check_recording(folder, self.count + WARM_STEPS, json.loads(result), **style)
 
+    def default_flags(self, folder):
+        """With Triton's products and autotuning, which make another module each time."""
+        job = Job(self.out / "job-default-flags.log", flags="")
+        try:
+            job.read()
+            with attached(self.jitscope, job.process.pid, folder, self.gpu):
+                result = job.run(self.count, read_every=10)
+        finally:
+            end(job.process)
+        self.check_ops(folder)
+        if self.has_bpf:
+            self.check_steps(folder, result["step_ns"], False, True)
+
     def slowdown(self, folder):
         folder.mkdir()
         ours, theirs, style = [], [], {"read_every": 10}
@@ -192,12 +215,14 @@ class Checks:
         """Each check's name, its function, and whether it takes BPF."""
         with_style = functools.partial
         return [
+            ("reference", self.reference, False),
             ("first-attach", with_style(self.attach, graphs=True, read_every=1), False),
             ("second-attach-ahead", with_style(self.attach, graphs=True, read_every=10), False),
             ("third-attach-no-graphs", with_style(self.attach, graphs=False, read_every=10), False),
             ("probes-alone", self.probes_alone, True),
             ("command", with_style(self.command, graphs=True, read_every=10), True),
             ("command-no-graphs", with_style(self.command, graphs=False, read_every=1), True),
+            ("default-flags", self.default_flags, False),
             ("slowdown", self.slowdown, False),
             ("ending", self.ending, False),
         ]
@@ -242,7 +267,7 @@ def main():
     checks = Checks(options)
     signal.signal(signal.SIGALRM, time_is_up)
     for name, check, takes_bpf in checks.plan():
-        if options.checks and name not in options.checks:
+        if options.checks and name not in ["reference", *options.checks]:
             continue
         checks.say("==", name)
         if takes_bpf and not checks.has_bpf:

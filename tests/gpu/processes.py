@@ -18,14 +18,14 @@ FLAGS = (
     "--xla_enable_command_buffers_during_profiling=true"
 )
 ENVIRONMENT = {"STANDIN_KERNEL_US": "100", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"} | os.environ
-ENVIRONMENT["XLA_FLAGS"] = f"{FLAGS} {os.environ.get('XLA_FLAGS', '')}"
 
 
-def start(command, log, **options):
+def start(command, log, flags=FLAGS, **options):
+    env = ENVIRONMENT | {"XLA_FLAGS": f"{flags} {os.environ.get('XLA_FLAGS', '')}"}
     with open(log, "a") as file:
         streams = {"stdout": file, "stderr": file} | options
         words = [str(word) for word in command]
-        return subprocess.Popen(words, env=ENVIRONMENT, start_new_session=True, **streams)
+        return subprocess.Popen(words, env=env, start_new_session=True, **streams)
 
 
 def end(process):
@@ -44,9 +44,11 @@ def running(command, log):
 
 
 class Job:
-    def __init__(self, log):
+    def __init__(self, log, flags=FLAGS):
         self.log = log
-        self.process = start(JOB, log, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.process = start(
+            JOB, log, flags, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
 
     def read(self):
         if line := self.process.stdout.readline():

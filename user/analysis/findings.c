@@ -13,11 +13,14 @@
 #define SHORT_LAUNCH_NS 500000
 #define DISPATCH_SHARE 0.2 /* of that */
 #define GPU_SHARE 0.8
+#define FULL_GPU_SHARE 0.97
+#define AWAITED_SHARE 0.05
 #define EXPOSED_SHARE 0.25 /* of the GPUs' work */
 #define BLOCKED_SHARE 0.25
 #define THROTTLED_SHARE 0.1
 #define CROWDED_RATIO 1.0 /* of time waiting for a CPU to time on one */
 #define LEAST_CROWDED_SHARE 0.5
+#define LEAST_READY_THREADS 1.5
 #define FILLED_SHARE 0.75
 #define DISPLACED_SHARE 0.2 /* of the CPU time that the job would have had */
 #define LEAST_DISPLACED_SHARE 0.1
@@ -179,7 +182,9 @@ static uint64_t idle_ns(const struct tally *tally, enum idle_cause cause)
 
     g_hash_table_iter_init(&iterator, tally->rows);
     while (g_hash_table_iter_next(&iterator, (void **)&row, NULL))
-        sum += row->kind == TALLY_IDLE && row->idle.cause == cause ? row->whole_ns : 0;
+        sum += row->kind == TALLY_IDLE && row->idle.cause == cause && row->idle.has_work
+                   ? row->whole_ns
+                   : 0;
     return sum;
 }
 
@@ -206,12 +211,24 @@ static double gpu_share(const struct step_series *series)
                : 0;
 }
 
+/* A host that never waits for its GPUs is what sets the pace, however many of them it keeps busy.
+ */
+static bool host_is_held_back(const struct inquiry *inquiry, const struct step_series *series)
+{
+    const struct step_sums *sums = series_best_sums(series);
+
+    for (uint32_t i = 0; i < MAX_GPUS; i++)
+        if (series_device_share(series, inquiry->timeline->gpu_activity, i) >= FULL_GPU_SHARE)
+            return true;
+    return share(sums->awaited_ns, sums->queued_ns) >= AWAITED_SHARE;
+}
+
 static bool find_busy_gpu(const struct inquiry *inquiry, const struct step_series *series)
 {
     bool is_measured = series->steady.gpu_count >= LEAST_STEPS;
     double busy = gpu_share(series);
 
-    if (busy < GPU_SHARE)
+    if (busy < GPU_SHARE || !host_is_held_back(inquiry, series))
         return false;
     add(inquiry, (struct finding){
                      "gpu_bound", "Limited by the GPU",
@@ -404,7 +421,9 @@ static void find_cpu_limits(const struct inquiry *inquiry)
                 "Raise the container's CPU limit, or pin the job to that many cores, by which XLA "
                 "sizes its pools."});
     else if (share(own_wait_ns, use.cpu_ns + use.displaced_ns) >= CROWDED_RATIO &&
-             share(own_wait_ns, seen_ns) >= LEAST_CROWDED_SHARE && !ops_fill_the_cores(inquiry))
+             share(own_wait_ns, seen_ns) >= LEAST_CROWDED_SHARE &&
+             share(use.ready_ns + use.cpu_ns, seen_ns) >= LEAST_READY_THREADS &&
+             !ops_fill_the_cores(inquiry))
         add(inquiry, (struct finding){
                          "oversubscribed", "More threads than cores",
                          g_strdup_printf(

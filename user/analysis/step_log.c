@@ -88,6 +88,7 @@ static void add_to(struct step_sums *sums, const struct step *step)
     sums->wall_ns += step_length(step);
     sums->launches += step->launches;
     sums->queued_ns += step->queued_ns;
+    sums->awaited_ns += step->awaited_ns;
     sums->gpu_ns += step->gpu_ns;
     sums->gpu_count += step->has_gpu_ns;
     sums->gpu_wall_ns += step->has_gpu_ns ? step_length(step) : 0;
@@ -188,4 +189,20 @@ const struct step *series_quantile(const struct step_series *series, double shar
 const struct step_sums *series_best_sums(const struct step_series *series)
 {
     return series->clear.count >= LEAST_CLEAR ? &series->clear : &series->all;
+}
+
+double series_device_share(const struct step_series *series, const struct gpu_activity *activity,
+                           uint32_t device)
+{
+    const struct busy_time *own = gpu_activity_of(activity, series->process->pid, device);
+    struct stretch steady = {series->steady_from, series->last_end};
+
+    if (!own || !series->steady.gpu_count)
+        return 0;
+
+    /* CUPTI may have seen only a part of that time, so this goes by the steps that it did see. */
+    uint64_t any_ns =
+        busy_time_within(gpu_activity_of(activity, series->process->pid, ALL_GPUS), steady);
+    return (double)busy_time_within(own, steady) / (double)MAX(any_ns, 1) *
+           (double)series->steady.gpu_ns / (double)series->steady.gpu_wall_ns;
 }

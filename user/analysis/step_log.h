@@ -12,6 +12,7 @@ struct step_sums {
     uint64_t parts[PART_COUNT];
     uint64_t launches;
     uint64_t queued_ns;
+    uint64_t awaited_ns;
     uint64_t gpu_ns;
     uint64_t gpu_count; /* these two are of the steps that have a gpu_ns */
     uint64_t gpu_wall_ns;
@@ -45,5 +46,9 @@ const struct step *series_quantile(const struct step_series *series, double shar
 
 /* The sums whose parts are most to be trusted. */
 const struct step_sums *series_best_sums(const struct step_series *series);
+
+/* The share of the time from the first steady step to the last in which that GPU was busy. */
+double series_device_share(const struct step_series *series, const struct gpu_activity *activity,
+                           uint32_t device);
 
 const char *step_part_name(enum step_part part);

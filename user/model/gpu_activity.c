@@ -147,3 +147,11 @@ bool gpu_activity_has_several_processes(const struct gpu_activity *activity)
 {
     return g_hash_table_size(activity->processes) > 1;
 }
+
+uint64_t gpu_activity_unseen_ns(const struct gpu_activity *activity, uint32_t pid, uint64_t end)
+{
+    const struct process_activity *process = find(activity, pid);
+    uint64_t seen_from = process ? MIN(process->work.begin, end) : 0;
+
+    return process ? seen_from - MIN(process->first_call, seen_from) : 0;
+}

@@ -28,6 +28,9 @@ void gpu_activity_finish(struct gpu_activity *activity);
 /* Whether all that the process ran in that time was recorded. */
 bool gpu_activity_covers(const struct gpu_activity *activity, uint32_t pid, struct stretch stretch);
 
+/* From the process's first call to its first recorded work, or to `end` if there is none. */
+uint64_t gpu_activity_unseen_ns(const struct gpu_activity *activity, uint32_t pid, uint64_t end);
+
 bool gpu_activity_has_several_processes(const struct gpu_activity *activity);
 
 /* NULL if the process ran nothing there. With ALL_GPUS, when any was busy. */

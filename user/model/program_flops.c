@@ -20,14 +20,20 @@ static Hlo__Array array_of(const Hlo__Instruction *instruction)
                         .dimensions = shape ? shape->dimensions : NULL};
 }
 
-/* An id's upper half is its computation's, where it is given at all. */
+/* An id's upper half is its computation's, where it is given at all. The lower half is
+ * usually its place there. */
 static Hlo__Array operand_of(const Hlo__Computation *computation,
                              const Hlo__Instruction *instruction, size_t operand)
 {
-    for (size_t i = 0; operand < instruction->n_operand_ids && i < computation->n_instructions; i++)
-        if ((uint32_t)computation->instructions[i]->id ==
-            (uint32_t)instruction->operand_ids[operand])
-            return array_of(computation->instructions[i]);
+    size_t count = operand < instruction->n_operand_ids ? computation->n_instructions : 0;
+
+    for (size_t i = 0; i < count; i++) {
+        uint32_t id = (uint32_t)instruction->operand_ids[operand];
+        const Hlo__Instruction *candidate = computation->instructions[(id + i) % count];
+
+        if ((uint32_t)candidate->id == id)
+            return array_of(candidate);
+    }
     return array_of(NULL);
 }
 

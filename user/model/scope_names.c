@@ -207,6 +207,9 @@ static void prepend_calls(GPtrArray *words, const char *root, const struct stack
     while (caller < count && !is_jit_of(root, frames[caller]))
         caller++;
     caller = caller < count ? caller : 0;
+    /* Differentiating a loop traces its body again, and JAX then has those callers twice. */
+    for (size_t i = caller + 1; i < count; i++)
+        caller = frames[i] == frames[caller] ? i : caller;
 
     for (size_t i = caller + 1; i < count; i++) {
         if (!frames[i]->source || frames[i]->source->rank != trace->source->rank)

@@ -142,6 +142,7 @@ struct step {
     uint64_t parts[PART_COUNT]; /* they add up to its length */
     uint64_t gpu_ns;            /* in which a GPU ran its work; see `has_gpu_ns` */
     uint64_t queued_ns;         /* in which a GPU had work, as far as that is known at all */
+    uint64_t awaited_ns;        /* the part of that in which its thread waited for the GPU */
     uint64_t launches;
     uint64_t compiles;
     bool has_gpu_ns; /* CUPTI recorded all of it */
@@ -293,6 +294,7 @@ struct gpu_idle {
     enum idle_cause cause;
     const struct source *source; /* or NULL */
     bool is_estimate;
+    bool has_work; /* a transfer or a collective ran all through it */
 };
 
 /* A slice on a track that is not a thread's. Marks on one track nest as spans do, and an instant
@@ -336,6 +338,7 @@ struct quality {
     uint64_t lost_samples;
     uint64_t unnamed_samples; /* whose innermost function has no name */
     uint64_t broken_stacks;
+    uint64_t gpu_executions;
     uint64_t gpu_records;
     uint64_t lost_gpu_records;
     uint64_t gpu_ns; /* of all the work */

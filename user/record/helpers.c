@@ -173,11 +173,12 @@ static void report_status(struct helpers *helpers, struct link *link, struct pro
     helpers->cuda_seen = true;
     counts->cupti_is_on = status == HELPER_TRACING;
     if (status == HELPER_TRACING)
-        drain_notice(helpers->drain, "CUPTI's own cost is outside --overhead. It stays %s",
-                     helpers->options.keeps_cupti ? "with the job, as --keep-cupti asks"
+        drain_notice(helpers->drain, "CUPTI's own cost is outside --overhead%s",
+                     helpers->options.keeps_cupti
+                         ? ", and goes on after the recording, as --keep-cupti asks"
                      : channel->cupti_version < CUPTI_FIRST_TO_FINALIZE
-                         ? "with a job that has a CUDA before 12.6"
-                         : "with a job that is idle for 30 s after the recording");
+                         ? ", and goes on after the recording, because this CUDA is older than 12.6"
+                         : "");
     else if (status == HELPER_NO_CUPTI)
         cause = g_strdup("no CUPTI was found (jax[cuda12] and jax[cuda13] install it)");
     else if (status == HELPER_UNKNOWN_CUPTI)
@@ -272,7 +273,7 @@ static void close_link(struct helpers *helpers, struct link *link,
         link->connection->channel->graphs == HELPER_GRAPHS_HAVE_COLLECTIVES)
         drain_notice(helpers->drain,
                      "process %d's CUDA graphs were not built again, because its XLA_FLAGS put "
-                     "collectives into them",
+                     "collectives into them, or name a file",
                      link->target.pid);
     if (link->phase == CONNECTED)
         pass_on(helpers, link, true);

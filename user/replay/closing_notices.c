@@ -214,6 +214,23 @@ static void explain_gpu_ops(struct replay *replay)
              replay->wrong_correlations);
 }
 
+/* CUPTI sees no work that was queued before it started, and a loop may be 32 launches ahead. */
+static void explain_gpu_queue(struct replay *replay, const struct process *process)
+{
+    const struct timeline *timeline = replay->timeline;
+    uint64_t ns = MAX(elapsed(process->work->earlier_work.begin, process->work->earlier_work.end),
+                      gpu_activity_unseen_ns(timeline->gpu_activity, process->pid, timeline->end));
+    g_autofree char *length = text_from_duration(ns);
+
+    if (ns > (timeline->end - timeline->begin) / 10)
+        NOTE(replay,
+             "for its first %s, process %u's GPU ran work that was queued before the recording. "
+             "That is in no "
+             "step and no GPU time, and nor is what was still queued at the end (record for "
+             "several times as long)",
+             length, process->pid);
+}
+
 static void explain_gpu(struct replay *replay)
 {
     const struct timeline *timeline = replay->timeline;
@@ -229,11 +246,18 @@ static void explain_gpu(struct replay *replay)
     if (replay->lacks_hlo && timeline->programs->all->len > 0)
         NOTE(replay,
              "some modules have no HLO or FLOPs: they were freed before they could be fetched");
-    if (replay->gpu_executions && !timeline->quality.gpu_records)
+    for (size_t i = 0; i < timeline->processes->len; i++)
+        explain_gpu_queue(replay, timeline->processes->pdata[i]);
+    if (replay->has_rebuilt_collectives)
+        NOTE(replay, "CUDA graphs with collectives in them were built during the recording. If "
+                     "jitscope attached to a running job, it had them built again, which its other "
+                     "ranks do not expect (--keep-graphs avoids that)");
+    if (replay->timeline->quality.gpu_executions && !replay->gpu_calls &&
+        !timeline->quality.gpu_records)
         NOTE(replay, "device time is unavailable: an execution on a GPU shows only the time to "
                      "queue its work. --gpu adds the kernels and copies, the GPU's time by op, "
                      "scope and line, and the causes of its idle time");
-    if (replay->late_releases * 100 > replay->gpu_executions)
+    if (replay->late_releases * 100 > replay->timeline->quality.gpu_executions)
         NOTE(replay,
              "the end of %" PRIu64 " executions on a GPU was seen over 1 ms late, because XLA's "
              "threads waited for a CPU. Single steps may be too long or too short by that much%s",

@@ -28,6 +28,7 @@ struct call {
 
 struct gpu_calls {
     GArray *calls;
+    uint64_t call_count;
     GHashTable *nodes; /* a graph node's id to the struct launcher that made it */
     bool has_wrong_correlations;
     GHashTable *plain_ops; /* those that no fetched module describes */
@@ -70,7 +71,8 @@ static void keep_call(struct gpu_calls *calls, const struct call *call)
 {
     guint size = calls->calls->len;
 
-    if (slot_of(calls, call->correlation)->flow && size < MAX_CALL_SLOTS) {
+    if (++calls->call_count > size / 64 && slot_of(calls, call->correlation)->flow &&
+        size < MAX_CALL_SLOTS) {
         g_array_set_size(calls->calls, 2 * size);
         memcpy(&g_array_index(calls->calls, struct call, size), calls->calls->data,
                size * sizeof(*call));
@@ -115,6 +117,27 @@ static const struct thread *python_thread_behind(struct replay *replay, const st
     return thread->work->stepper || !latest || latest->process != thread->process ? thread : latest;
 }
 
+static size_t count_python_threads(const struct process *process)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < process->work->threads->len; i++)
+        count += ((const struct thread *)process->work->threads->pdata[i])->work->runs_python;
+    return count;
+}
+
+/* What XLA's own thread copies may be for any Python thread, such as one that prefetches. */
+static const struct source *line_of_transfer(const struct thread *caller,
+                                             const struct thread *python, uint64_t time)
+{
+    struct activity activity = thread_activity_at(python, time).activity;
+    bool is_its_own =
+        caller == python || activity.cause == IDLE_TRANSFER ||
+        (activity.cause == IDLE_DISPATCH && count_python_threads(python->process) <= 1);
+
+    return is_its_own && !activity.is_estimate ? activity.source : NULL;
+}
+
 void gpu_take_call(struct replay *replay, const struct record *record)
 {
     const struct frame *frame = catalog_find_frame(replay->timeline->catalog, record->call.frame);
@@ -143,13 +166,11 @@ void gpu_take_call(struct replay *replay, const struct record *record)
     const struct span_arg args[] = {{"correlation_id", ARG_UINT, .natural = call.flow},
                                     {"device_id", ARG_UINT, .natural = device->number}};
 
-    if (!call.launcher.module) {
-        struct activity activity = thread_activity_at(python, span.begin).activity;
-
-        call.launcher.source = activity.is_estimate ? NULL : activity.source;
-    }
+    if (!call.launcher.module)
+        call.launcher.source = line_of_transfer(thread, python, span.begin);
     idle_take_call(replay, device->work->idle, python, (struct stretch){span.begin, span.end},
                    call.launcher.source);
+    replay->gpu_calls++;
     keep_call(calls_of(thread->process), &call);
     span.kind = SPAN_DRIVER;
     span.flow_out = call.flow;
@@ -210,6 +231,7 @@ static void find_op(struct replay *replay, struct gpu_calls *calls, struct launc
     if (maker && !launcher.module)
         launcher = *maker;
     work->source = launcher.source;
+    replay->has_rebuilt_collectives |= maker && g_str_has_prefix(work->code->name, "nccl");
     if (!launcher.module)
         return;
     if (launcher.module != calls->asked.module || launcher.program != calls->asked.program)

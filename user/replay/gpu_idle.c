@@ -59,6 +59,10 @@ void idle_take_call(const struct replay *replay, struct idle_finder *finder,
         thread_activity_describe(launcher, (struct stretch){since, call.begin},
                                  MAX(elapsed(MAX(since, call.begin), MIN(call.end, gap.end)), 1)),
         source};
+    const struct busy_time *any =
+        gpu_activity_of(replay->timeline->gpu_activity, launcher->process->pid, ALL_GPUS);
+    if (late.before.reason == WAIT_RESULT && busy_time_within(any, gap) > (gap.end - gap.begin) / 2)
+        late.before.cause = IDLE_QUEUED;
     if (finder->calls.length == MAX_LATE_CALLS)
         g_free(g_queue_pop_head(&finder->calls));
     g_queue_push_tail(&finder->calls, g_memdup2(&late, sizeof(late)));
@@ -76,7 +80,7 @@ static const char *name_cause(struct replay *replay, const struct gpu_device *de
         return idle_cause_name(activity->cause);
     if (detail)
         g_string_append_printf(text, ": %s", detail);
-    else if (activity->reason != WAIT_OTHER)
+    else if (activity->reason != WAIT_OTHER && activity->cause != IDLE_DISPATCH)
         g_string_append_printf(text, ": waiting for %s", wait_reason_name(activity->reason, true));
     if (activity->source)
         g_string_append_printf(text, ", %s %s", preposition, activity->source->name);
@@ -134,7 +138,9 @@ static void explain_gap(struct replay *replay, struct idle_finder *finder,
         detail = "the launch was not seen";
     } else if (!call) {
         activity.source = next->source;
-        detail = "the work was launched, and waited for another GPU or for the driver";
+        detail = "the work was launched, and had yet to start";
+    } else if (activity.cause == IDLE_QUEUED) {
+        detail = "the host was waiting for another GPU";
     } else if (activity.cause == IDLE_DISPATCH &&
                (next->purpose == FOR_TRANSFER ||
                 (activity.reason == WAIT_RESULT && finder->last_was_transfer))) {
@@ -160,9 +166,10 @@ static void expose(struct replay *replay, struct idle_finder *finder, const stru
     const char *detail = op && activity.cause == IDLE_COLLECTIVE ? op->name : work->code->label;
 
     finder->exposed = (struct gpu_idle){
-        finder->device, MAX(work->begin, finder->computing_until),
-        work->end,      name_cause(replay, finder->device, &activity, detail, "at"),
-        activity.cause, activity.source};
+        finder->device,  MAX(work->begin, finder->computing_until),
+        work->end,       name_cause(replay, finder->device, &activity, detail, "at"),
+        activity.cause,  activity.source,
+        .has_work = true};
 }
 
 static void hand_over_exposed(struct replay *replay, struct idle_finder *finder, uint64_t until)

@@ -53,6 +53,11 @@ static void release(struct replay *replay, const struct thread *thread, const st
     guint index = find_object(queue, record->reservation.object);
 
     if (index == queue->len) { /* it was made before the probes went on */
+        struct process_work *work = thread->process->work;
+
+        if (work->windows[GROUP_GPU_LAUNCH].opened_at)
+            work->earlier_work =
+                (struct stretch){work->windows[GROUP_GPU_LAUNCH].opened_at, record->time};
         finish(replay, thread->process, &(struct reservation){0}, record->time);
         return;
     }

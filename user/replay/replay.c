@@ -194,7 +194,7 @@ static void look_ahead(struct replay *replay, struct capture_reader *reader)
 
     while (capture_read(reader, &record)) {
         gpu_endings_list_executions(replay->gpu_endings, &record);
-        has_gpu_work |= record.type == RECORD_GPU_WORK;
+        has_gpu_work |= record.type == RECORD_GPU_WORK || record.type == RECORD_GPU_CALL;
         if (record.type == RECORD_HLO)
             programs_take(replay->timeline->programs, &record);
         else if (record.type == RECORD_GPU_DEVICE)

@@ -161,7 +161,7 @@ static void adopt_open_launch(struct replay *replay, struct open_span *execution
 
     execution->key = launch ? launch->key : UINT64_MAX;
     execution->device = execution->thread->tid;
-    replay->gpu_executions++;
+    replay->timeline->quality.gpu_executions++;
 }
 
 static void begin_compile(struct replay *replay, struct open_span *open,

@@ -137,7 +137,8 @@ struct process_work {
     uint32_t launching_tid; /* of the latest launch */
     GArray *gpu_queue;      /* or NULL */
     uint64_t released_at;
-    uint64_t early_op_at; /* the first sample of an op, if no execution had begun by then */
+    struct stretch earlier_work; /* on a GPU, that was queued before the probes first went on */
+    uint64_t early_op_at;        /* the first sample of an op, if no execution had begun by then */
     bool has_early_notice;
     uint64_t read_at;        /* of the latest reading of the launch counters */
     uint64_t gap_at_reading; /* the gaps in launches up to then */
@@ -198,11 +199,12 @@ struct replay {
     struct gpu_endings *gpu_endings;
     uint64_t next_done_at; /* no queued execution is known to end sooner */
     uint64_t late_releases;
-    uint64_t gpu_executions;
     uint64_t gpu_ns_without_op;
     uint64_t gpu_ns_without_line;
     uint64_t gpu_ns_without_module;
     uint64_t wrong_correlations;
+    uint64_t gpu_calls;
+    bool has_rebuilt_collectives;
 };
 
 #define ALL_GROUPS GROUP_COUNT

@@ -32,7 +32,8 @@ struct reading {
     uint64_t op_ns;       /* sampled, in its whole process */
     uint64_t cpu_ns;
     uint64_t queued_ns;     /* execution on a GPU */
-    uint64_t overlapped_ns; /* the part of that in which the thread was not waiting for it */
+    uint64_t awaited_ns;    /* the part of that in which the thread may have been waiting for it */
+    uint64_t overlapped_ns; /* the part in which it was not seen to wait for a result */
 };
 
 /* Where a step may begin or end. */
@@ -151,6 +152,15 @@ static uint64_t queued_within(const struct process *process, struct stretch stre
     return 0;
 }
 
+/* Not every wait is given its reason. */
+static bool awaits_gpu(const struct thread *thread)
+{
+    const struct thread_work *work = thread->work;
+
+    return work->asleep_since && (work->stepper->dispatches || work->wait_reason == WAIT_RESULT ||
+                                  work->wait_reason == WAIT_OTHER);
+}
+
 /* While its GPU works, the job is getting on too. Books that time, and says what the rest is.
  * Without CUPTI a wait outside a dispatch may be for a transfer, which the queue does not show. */
 static enum step_part book_gpu_time(const struct replay *replay, const struct thread *thread,
@@ -172,6 +182,7 @@ static enum step_part book_gpu_time(const struct replay *replay, const struct th
 
     stepper->now.parts[PART_EXECUTION] += working;
     stepper->now.queued_ns += working;
+    stepper->now.awaited_ns += awaits_gpu(thread) ? working : 0;
     stepper->now.overlapped_ns +=
         work->asleep_since && work->wait_reason == WAIT_RESULT ? 0 : working;
     *length -= working;
@@ -285,6 +296,7 @@ static void emit(struct replay *replay, struct step step, const struct reading *
     }
     step.parts[PART_COMPILE] = rest;
     step.queued_ns = MIN(elapsed(from->queued_ns, to->queued_ns), step.parts[PART_EXECUTION]);
+    step.awaited_ns = to->awaited_ns - from->awaited_ns;
     step.launches = to->launches - from->launches;
     step.compiles = to->compiles - from->compiles;
     step.estimated = to->blind_ns > from->blind_ns;

@@ -92,7 +92,8 @@ static struct activity find_activity(const struct thread *thread, const struct s
     if (work->is_halted || work->runnable_since)
         return (struct activity){IDLE_SCHEDULER, work->is_halted ? WAIT_STOPPED : WAIT_CPU};
     if (around->is_dispatching && !(sample && work->sampled.cause == IDLE_TRANSFER))
-        return (struct activity){IDLE_DISPATCH, .source = around->call};
+        return (struct activity){IDLE_DISPATCH, work->asleep_since ? WAIT_RESULT : WAIT_OTHER,
+                                 around->call};
     if (work->asleep_since)
         return activity_asleep(work);
     if (thread->process->work->windows[GROUP_LAUNCH].state == WINDOW_ON)
@@ -172,7 +173,8 @@ static void add_to(struct activity_sum sums[MAX_ACTIVITIES], struct activity act
     struct activity_sum *sum = sums;
 
     while (sum < sums + MAX_ACTIVITIES && sum->ns &&
-           (sum->activity.cause != activity.cause || sum->activity.reason != activity.reason))
+           (sum->activity.cause != activity.cause ||
+            (sum->activity.reason != activity.reason && activity.cause != IDLE_DISPATCH)))
         sum++;
     if (sum == sums + MAX_ACTIVITIES || ns == 0)
         return;
@@ -181,6 +183,8 @@ static void add_to(struct activity_sum sums[MAX_ACTIVITIES], struct activity act
         sum->source_ns = activity.source ? ns : 0;
     }
     sum->ns += ns;
+    if (activity.cause == IDLE_DISPATCH && ns > sum->ns / 2)
+        sum->activity.reason = activity.reason;
 }
 
 /* A dispatch traces before it compiles, and only the compilation shows that it did. */

@@ -168,7 +168,8 @@ void report_summary(const struct timeline *timeline, const struct tally *tally)
     for (const struct view *const *view = views; *view; view++)
         if ((*view)->summary_rows)
             print_brief(timeline, tally, *view, (*view)->summary_rows);
-    if (series->len == 0 && g_hash_table_size(tally->waits) > 0 &&
+    if (series->len == 0 && !timeline->quality.gpu_executions &&
+        g_hash_table_size(tally->waits) > 0 &&
         timeline->quality.sampled_ns < (timeline->end - timeline->begin) / IDLE_RATIO) {
         print_brief(timeline, tally, &wait_view, IDLE_WAITS);
         puts("\nAlmost nothing ran. If the job hangs, `sudo jitscope stacks -p PID` shows where.");

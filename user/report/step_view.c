@@ -120,7 +120,7 @@ static void print(const struct timeline *timeline, const struct tally *tally)
                "marks parts that are uncertain, "
                "since probes were off."
              : "No whole step was recorded: that takes a StepTraceAnnotation, or two calls of one "
-               "jitted function (record for longer).");
+               "jitted function, whose work ended in the recording (record for longer).");
 }
 
 void step_view_print_brief(const struct timeline *timeline, const struct step_series *series)
@@ -145,6 +145,10 @@ void step_view_print_brief(const struct timeline *timeline, const struct step_se
     if (series->all.gpu_count)
         printf("; a GPU was busy for %.0f%%",
                100 * (double)series->all.gpu_ns / (double)series->all.gpu_wall_ns);
+    for (uint32_t i = 0; timeline->gpus->len > 1 && i < MAX_GPUS; i++)
+        if (series_device_share(series, timeline->gpu_activity, i) > 0)
+            printf(", GPU %u for %.0f%%", i,
+                   100 * series_device_share(series, timeline->gpu_activity, i));
     putchar('\n');
 }
 

@@ -227,3 +227,46 @@ def counted(job, *arguments):
     yield next(parts)
     before = totals()
     yield next(parts) | {"kernel_ns": int((totals() - before)[:, 1].sum())}
+
+
+def far_ahead():
+    """When it is ready, it has queued more work than a short recording outlasts."""
+    launch = warm_model()
+    queued = [launch() for _ in range(20)]
+    yield "ready"
+    queued += [launch() for _ in range(5)]
+    queued[14][0].block_until_ready()
+    yield "done"
+
+
+def across_devices(style):
+    """Each step uses the next device while Python works on, or each of them in turn."""
+    devices, stage = jax.devices(), jax.jit(jnp.sin)
+    xs = [stage(jax.device_put(np.ones(64, "float32"), device)) for device in devices]
+    x = jax.block_until_ready(xs)[0]
+    yield "ready"
+    for n in range(40):
+        with StepTraceAnnotation("train", step_num=n):
+            if style == "in turn":
+                for device in devices:
+                    x = stage(jax.device_put(x, device)).block_until_ready()
+            else:
+                stage(xs[n % len(devices)])
+                busy_for(0.01)
+    yield "done"
+
+
+def prefetches():
+    launch, batches = warm_model(), queue.Queue(2)
+
+    def prefetch():
+        for _ in range(30):
+            time.sleep(0.005)
+            batches.put(jax.device_put(np.ones(1 << 16, "float32")))  # @prefetch
+
+    yield "ready"
+    threading.Thread(target=prefetch).start()
+    for _ in range(30):
+        batches.get()
+        jax.block_until_ready(launch())
+    yield "done"

@@ -95,6 +95,19 @@ def control_flow():
     return for_cpu_seconds(functools.partial(step, jnp.ones(100_000), keys), 1)
 
 
+def scanned_layers():
+    def loss(weights, x):
+        return jax.lax.scan(lambda x, w: (jnp.tanh(x @ w), None), x, weights)[0].sum()
+
+    @jax.jit
+    def step(weights, x):
+        return jax.grad(loss)(weights, x)
+
+    return for_cpu_seconds(
+        functools.partial(step, jnp.ones((4, 256, 256)), jnp.ones((256, 256))), 1
+    )
+
+
 def product(costs):
     """Writes what XLA says of its one op to a file."""
     a, b = jnp.ones((512, 128)), jnp.ones((128, 256))

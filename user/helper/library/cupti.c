@@ -74,6 +74,10 @@ static void finalize_if_safe(void)
     if (captures > 0 || call_was_captured ||
         !atomic_compare_exchange_strong(&phase, &wanted, FINALIZING))
         return;
+    if (captures > 0) { /* another thread has just begun one */
+        phase = FINALIZE_WANTED;
+        return;
+    }
     cupti.Unsubscribe(subscriber);
     cupti.Finalize();
     phase = DETACHED;
@@ -293,9 +297,10 @@ void cupti_detach(bool may_finalize, unsigned session)
         for (uint64_t end = boot_time() + FINALIZE_PATIENCE;
              phase == FINALIZE_WANTED && channel->session == session && boot_time() < end;)
             nap();
-        atomic_compare_exchange_strong(&phase, &wanted, STOPPED);
-        while (phase == FINALIZING)
+        while (!atomic_compare_exchange_strong(&phase, &wanted, STOPPED) && wanted == FINALIZING) {
+            wanted = FINALIZE_WANTED;
             nap();
+        }
     }
     if (phase == STOPPED)
         cupti.Unsubscribe(subscriber);

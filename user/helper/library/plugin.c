@@ -22,6 +22,8 @@ static enum helper_graphs evict_graphs(void)
 {
     const char *flags = getenv("XLA_FLAGS");
 
+    if (flags && flags[strspn(flags, " ")] && flags[strspn(flags, " ")] != '-')
+        return HELPER_GRAPHS_HAVE_COLLECTIVES; /* or may have: the flags are in a file */
     while (flags && (flags = strstr(flags, GRAPH_FLAG))) {
         const char *found = strcasestr(flags += strlen(GRAPH_FLAG), "collectives");
 
