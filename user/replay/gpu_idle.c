@@ -61,7 +61,9 @@ void idle_take_call(const struct replay *replay, struct idle_finder *finder,
         source};
     const struct busy_time *any =
         gpu_activity_of(replay->timeline->gpu_activity, launcher->process->pid, ALL_GPUS);
-    if (late.before.reason == WAIT_RESULT && busy_time_within(any, gap) > (gap.end - gap.begin) / 2)
+    if ((late.before.reason == WAIT_RESULT ||
+         (late.before.cause == IDLE_UNKNOWN && launcher->work->stepper)) &&
+        busy_time_within(any, gap) > (gap.end - gap.begin) / 2)
         late.before.cause = IDLE_QUEUED;
     if (finder->calls.length == MAX_LATE_CALLS)
         g_free(g_queue_pop_head(&finder->calls));
