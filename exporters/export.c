@@ -120,7 +120,7 @@ bool export_merged(const GPtrArray *readers, unsigned formats, struct export_opt
         if (!timeline)
             return false;
         for (size_t i = 0; i < timeline->notices->len; i++)
-            say("%s: %s", merge.host, (const char *)timeline->notices->pdata[i]);
+            say("%s: %s", merge.host, notice_text(timeline->notices->pdata[i]));
     }
     return true;
 }

@@ -110,7 +110,9 @@ static bool write_file(const struct flamegraph *flamegraph, const struct timelin
     json_put_text(heading, "host", timeline->host);
     json_put_count(heading, "duration", timeline->end - timeline->begin);
     json_put_count(heading, "samples", timeline->quality.samples);
-    json_put_texts(heading, "notices", timeline->notices);
+    json_object *notices = json_put_array(heading, "notices");
+    for (size_t i = 0; i < timeline->notices->len; i++)
+        json_append_text(notices, notice_text(timeline->notices->pdata[i]));
     fwrite(flamegraph_page, 1, (size_t)(mark - flamegraph_page), file);
     fputc('[', file);
     put_json(file, heading);

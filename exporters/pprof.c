@@ -145,7 +145,8 @@ static void put_rest(struct pprof *pprof, const struct timeline *timeline)
     rest.duration_nanos = (int64_t)(timeline->end - timeline->begin);
     rest.period = (int64_t)(timeline->quality.sampled_ns / MAX(timeline->quality.samples, 1));
     for (; rest.n_comments < timeline->notices->len; rest.n_comments++)
-        comments[rest.n_comments] = string_index(pprof, timeline->notices->pdata[rest.n_comments]);
+        comments[rest.n_comments] =
+            string_index(pprof, notice_text(timeline->notices->pdata[rest.n_comments]));
     rest.comments = comments;
     rest.strings = (char **)pprof->strings.texts->pdata;
     rest.n_strings = pprof->strings.texts->len;

@@ -303,7 +303,8 @@ static void put_notes(GByteArray *out, const struct timeline *timeline, char *ho
     g_autoptr(GPtrArray) warnings = g_ptr_array_new();
     Xplane__Space space = XPLANE__SPACE__INIT;
 
-    g_ptr_array_extend(warnings, timeline->notices, NULL, NULL);
+    for (size_t i = 0; i < timeline->notices->len; i++)
+        g_ptr_array_add(warnings, (char *)notice_text(timeline->notices->pdata[i]));
     if (warning)
         g_ptr_array_add(warnings, (char *)warning);
     space.warnings = (char **)warnings->pdata;

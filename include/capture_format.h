@@ -249,6 +249,10 @@ struct record {
             uint64_t moved_from; /* 0 at its end, when the GPU has done the work */
         } reservation;
         struct {
+            uint64_t numbers;     /* bit n: the nth field is a number */
+            uint64_t is_recorded; /* the recorder gave it, and printed it then */
+        } notice;
+        struct {
             uint64_t pid, on_gpu, offset, total;
         } hlo;
         struct {

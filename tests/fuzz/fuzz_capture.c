@@ -39,7 +39,7 @@ static void show(struct capture_reader *reader)
 
     g_autoptr(Timeline) timeline = export_capture(reader, formats, &options, &tally->sink, NULL);
     if (timeline)
-        report_summary(timeline, tally);
+        report_summary(timeline, tally, false);
     for (const struct view *const *view = views; timeline && *view; view++) {
         report_table(timeline, tally, *view, (struct row_limits){SIZE_MAX, SIZE_MAX});
         report_json(timeline, tally, *view, (struct row_limits){SIZE_MAX, SIZE_MAX});

@@ -21,14 +21,14 @@ static struct outcome simulate(const struct job *job, struct governor_options op
                                unsigned seconds)
 {
     struct governor governor;
-    struct process_budget accounts_of;
+    struct process_budget process;
     struct governor_reading totals = {0};
     struct outcome outcome = {0};
     unsigned ticks = seconds * (1000000000 / TICK_NS);
     double samples = 0;
 
     governor_init(&governor, &options, (struct prices){1000, 10000, 5000});
-    process_budget_init(&accounts_of, &governor);
+    process_budget_init(&process, &governor);
     for (unsigned tick = 1; tick <= ticks; tick++) {
         struct process_budget_reading reading = {
             .elapsed_ns = TICK_NS,
@@ -37,14 +37,14 @@ static struct outcome simulate(const struct job *job, struct governor_options op
             .runtime_samples = (unsigned)(samples * job->runtime_share)};
 
         for (unsigned group = 0; group < GROUP_COUNT; group++) {
-            if (accounts_of.accounts[group].paused)
+            if (process.accounts[group].paused)
                 continue;
             outcome.coverage[group] += 1.0 / ticks;
             reading.cost_ns[group] = governor_price(
                 &governor, group, (uint64_t)(job->hits_per_second[group] * TICK_NS / 1e9), 0, 0);
             outcome.overhead += (double)reading.cost_ns[group] / TICK_NS / ticks;
         }
-        process_budget_update(&accounts_of, &governor, &reading);
+        process_budget_update(&process, &governor, &reading);
         samples += governor.hertz * (TICK_NS / 1e9);
         totals = (struct governor_reading){.elapsed_ns = (uint64_t)tick * TICK_NS,
                                            .samples = (uint64_t)samples,

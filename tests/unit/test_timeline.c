@@ -219,8 +219,9 @@ static void a_gap_cuts_its_own_group_and_lowers_the_coverage(void **state)
                         "1500-4200\nplus 1.0\n");
 
     assert_true(timeline->quality.coverage == 0.5);
-    assert_contains(timeline->notices->pdata[0], "launches were probed for 50.0% of the time");
-    assert_contains(timeline->notices->pdata[0], "their counts are estimates");
+    assert_contains(notice_text(timeline->notices->pdata[0]),
+                    "launches were probed for 50.0% of the time");
+    assert_contains(notice_text(timeline->notices->pdata[0]), "their counts are estimates");
 }
 
 static void counts_from_a_thin_window_are_called_rough(void **state)
@@ -231,7 +232,8 @@ static void counts_from_a_thin_window_are_called_rough(void **state)
     };
     g_autoptr(Timeline) timeline = REPLAY(records, "[not probed] 2000-101000\nplus 198.0\n");
 
-    assert_contains(timeline->notices->pdata[0], "1.0% of the time: their counts are rough");
+    assert_contains(notice_text(timeline->notices->pdata[0]),
+                    "1.0% of the time: their counts are rough");
 }
 
 static void a_loss_cuts_spans_and_credits_no_cpu_time(void **state)

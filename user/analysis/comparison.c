@@ -182,7 +182,7 @@ static bool read_side(struct ledger ledger, const char *path, size_t *count, GEr
     }
     for (size_t i = 0; timeline && i < timeline->notices->len; i++)
         g_ptr_array_add(ledger.comparison->notices,
-                        g_strdup_printf("%s: %s", path, (char *)timeline->notices->pdata[i]));
+                        notice_about(timeline->notices->pdata[i], path));
     *count = side.count;
     return timeline;
 }
@@ -233,9 +233,10 @@ struct comparison *comparison_new(const char *before, const char *after, GError 
     if (comparison->steps_differ)
         g_ptr_array_add(
             comparison->notices,
-            g_strdup_printf("a step is '%s' before and '%s' after, so these may not be comparable "
-                            "(put one StepTraceAnnotation around the step in both)",
-                            comparison->steps[0].name, comparison->steps[1].name));
+            notice_new("steps_differ before after",
+                       "a step is '%s' before and '%s' after, so these may not be comparable "
+                       "(put one StepTraceAnnotation around the step in both)",
+                       comparison->steps[0].name, comparison->steps[1].name));
 
     const struct compared_row *step = comparison->rows->pdata[0];
     for (size_t i = 0; i < comparison->rows->len; i++) {

@@ -168,13 +168,13 @@ uint64_t governor_price(struct governor *governor, unsigned group, uint64_t hits
     return (uint64_t)((double)hits * (trap * TRAP_SURCHARGE + own)) + bpf_ns;
 }
 
-void process_budget_init(struct process_budget *accounts_of, const struct governor *governor)
+void process_budget_init(struct process_budget *process, const struct governor *governor)
 {
-    *accounts_of = (struct process_budget){.term = governor->term};
+    *process = (struct process_budget){.term = governor->term};
     for (size_t group = 0; group < GROUP_COUNT; group++)
-        accounts_of->accounts[group].credit_ns =
+        process->accounts[group].credit_ns =
             (group == GROUP_TASK ? FIRST_SAVINGS_OF_DETAIL : FIRST_SAVINGS) * savings_ns(governor);
-    accounts_of->accounts[GROUP_OP].paused = !governor->options.exact;
+    process->accounts[GROUP_OP].paused = !governor->options.exact;
 }
 
 /* Launches hold up the one thread that drives the job. Tasks and ops are on all of its threads.
@@ -201,7 +201,7 @@ static void update_ops(struct account *account, const struct governor *governor,
            OP_SAVINGS * savings_ns(governor));
 }
 
-static void share_out(struct process_budget *accounts_of, struct governor *governor,
+static void share_out(struct process_budget *process, struct governor *governor,
                       const struct process_budget_reading *reading)
 {
     static const size_t first[] = {GROUP_ANNOTATION, GROUP_LAUNCH, GROUP_NVTX, GROUP_GPU_OP,
@@ -215,7 +215,7 @@ static void share_out(struct process_budget *accounts_of, struct governor *gover
 
     for (size_t i = 0; i < G_N_ELEMENTS(first) + MAX_NATIVE_PROBES; i++) {
         size_t group = i < G_N_ELEMENTS(first) ? first[i] : GROUP_NATIVE + i - G_N_ELEMENTS(first);
-        struct account *account = &accounts_of->accounts[group];
+        struct account *account = &process->accounts[group];
         double rationed = group == GROUP_TASK ? MIN(left, FOR_HOT_TASKS * budget)
                                               : MIN(left / 2, FOR_A_HOT_GROUP * budget);
         double allowance = account->demand <= left ? left : rationed;
@@ -229,34 +229,34 @@ static void share_out(struct process_budget *accounts_of, struct governor *gover
         left -= MIN(account->demand, allowance);
     }
     /* A step needs both its launches and their work. */
-    accounts_of->accounts[GROUP_GPU_LAUNCH].paused = accounts_of->accounts[GROUP_LAUNCH].paused;
+    process->accounts[GROUP_GPU_LAUNCH].paused = process->accounts[GROUP_LAUNCH].paused;
 
-    struct account *ops = &accounts_of->accounts[GROUP_OP];
+    struct account *ops = &process->accounts[GROUP_OP];
     update_ops(ops, governor, reading, left + reserved - full_sampling);
     governor->least_leftover =
         MIN(governor->least_leftover, left + reserved - (ops->paused ? 0 : ops->demand));
 }
 
-void process_budget_update(struct process_budget *accounts_of, struct governor *governor,
+void process_budget_update(struct process_budget *process, struct governor *governor,
                            const struct process_budget_reading *reading)
 {
-    if (accounts_of->term != governor->term)
-        process_budget_init(accounts_of, governor);
-    if (accounts_of->updates != governor->updates) {
-        accounts_of->recent_ns = 0;
-        accounts_of->is_active = false;
+    if (process->term != governor->term)
+        process_budget_init(process, governor);
+    if (process->updates != governor->updates) {
+        process->recent_ns = 0;
+        process->is_active = false;
     }
-    accounts_of->updates = governor->updates;
+    process->updates = governor->updates;
     for (size_t group = 0; group < GROUP_COUNT; group++) {
         bool is_active =
-            reading->cost_ns[group] || (group != GROUP_OP && accounts_of->accounts[group].paused);
+            reading->cost_ns[group] || (group != GROUP_OP && process->accounts[group].paused);
 
-        governor->active += is_active && !accounts_of->is_active;
-        accounts_of->is_active |= is_active;
-        accounts_of->recent_ns += cost_of(governor, reading, group);
+        governor->active += is_active && !process->is_active;
+        process->is_active |= is_active;
+        process->recent_ns += cost_of(governor, reading, group);
         governor->all_probe_ns += cost_of(governor, reading, group);
     }
-    governor->worst_probe_ns = MAX(governor->worst_probe_ns, accounts_of->recent_ns);
+    governor->worst_probe_ns = MAX(governor->worst_probe_ns, process->recent_ns);
     if (!governor->options.exact && reading->elapsed_ns > 0)
-        share_out(accounts_of, governor, reading);
+        share_out(process, governor, reading);
 }

@@ -108,8 +108,8 @@ void governor_update(struct governor *governor, const struct governor_reading *r
 uint64_t governor_price(struct governor *governor, unsigned group, uint64_t hits,
                         double stepped_share, uint64_t bpf_ns);
 
-void process_budget_init(struct process_budget *accounts_of, const struct governor *governor);
+void process_budget_init(struct process_budget *process, const struct governor *governor);
 
 /* Sets each account's `paused`. Call it often: a hot site costs a lot until the next call. */
-void process_budget_update(struct process_budget *accounts_of, struct governor *governor,
+void process_budget_update(struct process_budget *process, struct governor *governor,
                            const struct process_budget_reading *reading);

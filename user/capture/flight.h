@@ -10,7 +10,6 @@
 
 #define SEGMENT_SUFFIX ".segment"
 #define MODULES_SUFFIX ".modules"
-#define SHORT_FLIGHT_NOTICE "the flight recorder went back only "
 
 struct flight_options {
     uint64_t max_bytes;

@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "capture/flight.h"
+#include "capture/notice.h"
 #include "capture/reader.h"
 #include "capture/writer.h"
 
@@ -64,10 +65,12 @@ static uint64_t find_last_time(const struct extraction *extraction, const GPtrAr
     return last;
 }
 
-static void put_notice(const struct extraction *extraction, const char *text)
+/* Takes over `notice`. */
+static void put_notice(const struct extraction *extraction, struct record *notice)
 {
-    capture_write(extraction->writer, &(struct record){RECORD_NOTICE, extraction->end,
-                                                       .strings = &text, .string_count = 1});
+    notice->time = extraction->end;
+    capture_write(extraction->writer, notice);
+    record_free(notice);
 }
 
 static void take(struct extraction *extraction, const struct record *record)
@@ -102,7 +105,8 @@ static void read_segments(struct extraction *extraction, const GPtrArray *segmen
         while (reader && capture_read(reader, &record))
             take(extraction, &record);
         if (extraction->begin && i + 1 < segments->len && (!reader || capture_unread_bytes(reader)))
-            put_notice(extraction, "a part of the flight recorder was gone or damaged");
+            put_notice(extraction, notice_new("flight_damaged",
+                                              "a part of the flight recorder was gone or damaged"));
     }
 }
 
@@ -151,9 +155,9 @@ static bool extract(struct extraction *extraction, const struct flight_request *
                                      excerpt_count_processes(extraction->excerpt)};
     if (result->length < request->length) {
         g_autofree char *length = text_from_duration(result->length);
-        g_autofree char *text = g_strdup_printf(SHORT_FLIGHT_NOTICE "%s", length);
 
-        put_notice(extraction, text);
+        put_notice(extraction, notice_new("flight_too_short length",
+                                          "the flight recorder went back only %s", length));
     }
     capture_write(extraction->writer,
                   &(struct record){RECORD_STOP, extraction->end, .stop = {result->unix_end}});

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "capture/flight.h"
+#include "capture/notice.h"
 #include "capture/writer.h"
 
 #define BLOCK_SIZE 4096
@@ -42,10 +43,12 @@ struct flight {
 
 #define FILE_AT(files, index) (&g_array_index(files, struct file, index))
 
-static void take_notice(struct flight *flight, const char *text)
+static void take_notice(struct flight *flight, const char *kind, const char *text)
 {
-    excerpt_take(flight->excerpt, &(struct record){RECORD_NOTICE, flight->time, .strings = &text,
-                                                   .string_count = 1});
+    g_autofree struct record *notice = notice_new(kind, "%s", text);
+
+    notice->time = flight->time;
+    excerpt_take(flight->excerpt, notice);
 }
 
 static void discard(struct record_output *output, const struct record *record)
@@ -81,7 +84,8 @@ static void begin_segment(struct flight *flight)
                   file.time);
     if (had_failed) {
         excerpt_take(flight->excerpt, &(struct record){RECORD_LOSS, file.time, .loss = {0}});
-        take_notice(flight, "the flight recorder has had a gap, because it could not be written");
+        take_notice(flight, "flight_gap",
+                    "the flight recorder has had a gap, because it could not be written");
     }
 }
 
@@ -143,7 +147,7 @@ static void write_module(struct flight *flight, const struct record *record)
     if (flight->modules_pid != record->hlo.pid)
         close_modules(flight);
     if (flight->modules_bytes > flight->options.max_bytes / 4) {
-        take_notice(flight,
+        take_notice(flight, "flight_hlo_missing",
                     "some modules' HLO does not fit in the flight recorder (raise --max-disk)");
         return;
     }

@@ -59,8 +59,8 @@ bool cli_parse_pid(const char *text, pid_t *pid, GError **error);
 bool cli_add_user_code(struct replay_options *options, const char *path, GError **error);
 
 /* new_capture.c. The last gives up root, writes the traces of the capture in `dir`, and prints its
- * summary. */
+ * summary. `is_own` says that this process recorded it, and so has printed its notices. */
 char *cli_default_output(void);
 bool cli_check_output(const char *folder, GError **error);
 bool cli_summarise(const struct outdir *dir, const struct replay_options *options, bool no_export,
-                   GError **error);
+                   bool is_own, GError **error);

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "capture/notice.h"
 #include "cli/cli.h"
 
 #define SHOWN_ROWS 10
@@ -78,7 +79,7 @@ static void print_json(const struct comparison *comparison)
         json_put_count(object, "noise_ns", whole_number(row->noise_ns));
         json_put_flag(object, "changed", row->has_changed);
     }
-    json_put_texts(document, "notices", comparison->notices);
+    notices_put(document, comparison->notices);
     json_print(document);
 }
 
@@ -123,8 +124,8 @@ static int run(int argc, char **argv)
         return cli_fail(error);
     (json ? print_json : print_table)(comparison);
     for (size_t i = 0; !json && i < comparison->notices->len; i++)
-        if (!strstr(comparison->notices->pdata[i], GAP_NOTICE))
-            say("%s", (const char *)comparison->notices->pdata[i]);
+        if (!notice_is(comparison->notices->pdata[i], "partly_probed"))
+            say("%s", notice_text(comparison->notices->pdata[i]));
     if (comparison->steps_differ && isfinite(limit)) {
         say("--fail-above cannot judge steps of two different names");
         return EXIT_FAILURE;

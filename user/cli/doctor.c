@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/table.h"
+#include "capture/notice.h"
 #include "cli/glance.h"
 #include "cli/target_options.h"
 #include "frameworks/cuda/cuda.h"
@@ -119,7 +120,7 @@ static void check_probes(struct checkup *checkup, const struct inspection *inspe
                      : "the plugin lacks a function that --gpu needs to give every kernel its op");
     }
     for (size_t i = 0; i < inspection->notices->len; i++)
-        add(checkup, LIMITED, "runtime", "%s", (const char *)inspection->notices->pdata[i]);
+        add(checkup, LIMITED, "runtime", "%s", notice_text(inspection->notices->pdata[i]));
 }
 
 static void check_readers(struct checkup *checkup, pid_t pid, const struct inspection *inspection)

@@ -27,7 +27,7 @@ static bool dump(const char *state, uint64_t length, const char *output, bool no
 
         say("the flight recorder ends %s ago: the agent is not running", age);
     }
-    return cli_summarise(dir, NULL, no_export, error);
+    return cli_summarise(dir, NULL, no_export, false, error);
 }
 
 static int run(int argc, char **argv)

@@ -43,7 +43,7 @@ static int export(const char *source, const char *output, unsigned formats,
     if (!timeline)
         return cli_fail(error);
     for (size_t i = 0; i < timeline->notices->len; i++)
-        say("%s", (const char *)timeline->notices->pdata[i]);
+        say("%s", notice_text(timeline->notices->pdata[i]));
     export_print_next_steps(formats, dir);
     return EXIT_SUCCESS;
 }

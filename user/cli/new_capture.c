@@ -1,4 +1,5 @@
 /* What `record` and `dump` do before and after they write a capture. */
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -23,8 +24,18 @@ bool cli_check_output(const char *folder, GError **error)
                 folder);
 }
 
+/* As on a terminal. Where the summary goes elsewhere, it has to stand alone. */
+static bool outputs_are_one(void)
+{
+    struct stat out;
+    struct stat errors;
+
+    return fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &errors) == 0 &&
+           out.st_dev == errors.st_dev && out.st_ino == errors.st_ino;
+}
+
 bool cli_summarise(const struct outdir *dir, const struct replay_options *options, bool no_export,
-                   GError **error)
+                   bool is_own, GError **error)
 {
     struct export_options export_options = {dir, DEFAULT_SESSION_EVENTS, .replay = options};
     g_autoptr(CaptureReader) reader = capture_reader_open(dir->path, error);
@@ -44,7 +55,7 @@ bool cli_summarise(const struct outdir *dir, const struct replay_options *option
         say("the capture itself is whole: `jitscope export %s` writes the traces from it", path);
         return false;
     }
-    report_summary(timeline, tally);
+    report_summary(timeline, tally, is_own && outputs_are_one());
     printf("\nReport:    jitscope report %s --by step (or scope, compile, wait...)\n", path);
     printf("Flames:    jitscope export %s --format flamegraph\n", path);
     if (no_export)

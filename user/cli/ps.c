@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/table.h"
+#include "capture/notice.h"
 #include "cli/cli.h"
 #include "frameworks/inspect.h"
 #include "target/container.h"
@@ -66,7 +67,7 @@ static void add_process(struct listing *listing, pid_t pid, const struct inspect
         json_object *array = json_put_array(row, "command");
         for (char **word = words; *word; word++)
             json_append_text(array, *word);
-        json_put_texts(row, "notices", inspection->notices);
+        notices_put(row, inspection->notices);
         return;
     }
 

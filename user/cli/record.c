@@ -153,7 +153,7 @@ static bool record(struct session *session, GError **error)
             lost.records, lost.spans);
         return outdir_fail(dir, CAPTURE_FILE_NAME, code, error);
     }
-    return recorded && cli_summarise(dir, &options->replay, options->no_export, error);
+    return recorded && cli_summarise(dir, &options->replay, options->no_export, true, error);
 }
 
 /* The command's own status wins over ours, unless it succeeded and we did not. */

@@ -86,7 +86,7 @@ static int run(int argc, char **argv)
     else if (request.view)
         report_table(timeline, tally, request.view, request.limits);
     else
-        report_summary(timeline, tally);
+        report_summary(timeline, tally, false);
 
     return EXIT_SUCCESS;
 }

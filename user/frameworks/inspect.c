@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/io.h"
+#include "capture/notice.h"
 #include "frameworks/cuda/cuda.h"
 
 #define INSPECTION_TRIES 3
@@ -133,16 +134,16 @@ static struct library *open_library(const struct visit *visit, const struct mapp
     return library;
 }
 
-G_GNUC_PRINTF(2, 3)
-static const char *add_notice(const struct visit *visit, const char *format, ...)
+G_GNUC_PRINTF(3, 4)
+static const char *add_notice(const struct visit *visit, const char *shape, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    char *notice = g_strdup_vprintf(format, args);
+    struct record *notice = notice_new_valist(shape, format, args);
     va_end(args);
     g_ptr_array_add(visit->inspection->notices, notice);
-    return notice;
+    return notice_text(notice);
 }
 
 static void identify_python(const struct visit *visit)
@@ -162,7 +163,8 @@ static void identify_python(const struct visit *visit)
     visit->inspection->python = library->python;
     if (!cpython_view(&library->python, bias, &visit->inspection->python_view, &error) &&
         library->python.runtime)
-        add_notice(visit, "Python frames are not recorded: %s", error->message);
+        add_notice(visit, "no_python_frames cause", "Python frames are not recorded: %s",
+                   error->message);
 }
 
 static void plan_jaxlib(const struct visit *visit, struct library *library, uint64_t bias)
@@ -173,15 +175,16 @@ static void plan_jaxlib(const struct visit *visit, struct library *library, uint
     if (!library->jaxlib)
         library->jaxlib = jaxlib_new(library->file);
     for (size_t i = 0; i < library->jaxlib->problems->len; i++)
-        add_notice(visit, "jaxlib %s: %s", inspection->jaxlib_version,
-                   (const char *)library->jaxlib->problems->pdata[i]);
+        add_notice(visit, "jaxlib_feature_missing version cause", "jaxlib %s: %s",
+                   inspection->jaxlib_version, (const char *)library->jaxlib->problems->pdata[i]);
 
     inspection->jaxlib = library->jaxlib;
     inspection->jaxlib_bias = bias;
 
     struct runtime_layout layout = jaxlib_layout(library->jaxlib, bias);
     if (!cpython_layout(&inspection->python, &layout, &python_error))
-        add_notice(visit, "annotations are not recorded: %s", python_error->message);
+        add_notice(visit, "no_annotations cause", "annotations are not recorded: %s",
+                   python_error->message);
 
     for (size_t group = 0; group < GROUP_NATIVE; group++) {
         const GArray *probes = library->jaxlib->probes[group];
@@ -213,7 +216,7 @@ static bool inspect_jaxlib(const struct visit *visit, GError **error)
         plan_jaxlib(visit, library, bias);
     else
         add_notice(
-            visit,
+            visit, "jaxlib_unreadable version file cause",
             "jaxlib %s: cannot read %s, so launches, annotations and ops are not recorded: %s",
             inspection->jaxlib_version, mapping->name,
             library->error ? library->error->message : "its segments are not as mapped");
@@ -255,8 +258,9 @@ static bool inspect_native(const struct visit *visit, size_t index, GError **err
     if (repeats_earlier_probe(visit->inspection, plan))
         plan->probes = NULL;
     if (*failure)
-        plan->problem = add_notice(visit, "cannot probe %s in %s: %s", probe->symbol, mapping->name,
-                                   (*failure)->message);
+        plan->problem =
+            add_notice(visit, "probe_failed symbol library cause", "cannot probe %s in %s: %s",
+                       probe->symbol, mapping->name, (*failure)->message);
     return true;
 }
 
@@ -274,7 +278,7 @@ static void inspect_library(const struct visit *visit, const struct mapping *map
     visit->inspection->groups[group] = (struct probe_plan){
         .settled = true, .file = library->file, .probes = any ? library->probes : NULL};
     if (!any)
-        add_notice(visit,
+        add_notice(visit, "library_not_probed group library",
                    "%s are not probed: the functions for them in %s are missing or unsuitable",
                    probe_group_name(group), mapping->name);
 }
@@ -292,7 +296,8 @@ static void inspect_cuda_plugin(const struct visit *visit)
         library->jaxlib = cuda_plugin_new(library->file, visit->inspector->expects_cupti);
     inspection->plugin = library->jaxlib;
     for (size_t i = 0; i < library->jaxlib->problems->len; i++)
-        add_notice(visit, "the CUDA plugin: %s", (const char *)library->jaxlib->problems->pdata[i]);
+        add_notice(visit, "plugin_feature_missing cause", "the CUDA plugin: %s",
+                   (const char *)library->jaxlib->problems->pdata[i]);
     for (unsigned group = GROUP_GPU_LAUNCH; group <= GROUP_GPU_OP; group++) {
         const GArray *probes = library->jaxlib->probes[group];
 
@@ -310,7 +315,8 @@ static void inspect_gpu(const struct visit *visit)
 
     if (!MACHINE_HAS_GPU_PATH) {
         if (maps_find(mappings, CUDA_PLUGIN_FILE))
-            add_notice(visit, "executions on a GPU are not recorded on " MACHINE_NAME);
+            add_notice(visit, "no_gpu_support",
+                       "executions on a GPU are not recorded on " MACHINE_NAME);
         return;
     }
     inspect_cuda_plugin(visit);

@@ -2,6 +2,7 @@
  * samples and other events that it hands to each sink. */
 #pragma once
 
+#include "capture/notice.h"
 #include "model/gpu_activity.h"
 #include "model/programs.h"
 
@@ -357,9 +358,6 @@ struct quality {
 double quality_unattributed_share(const struct quality *quality);
 double quality_scopeless_share(const struct quality *quality);
 
-/* How the notices of the governor's gaps begin. */
-#define GAP_NOTICE "to stay within --overhead, "
-
 struct timeline {
     char *host;
     char *kernel;
@@ -370,7 +368,7 @@ struct timeline {
     uint64_t unix_begin;
     GPtrArray *processes;
     GPtrArray *threads;
-    GPtrArray *notices;
+    GPtrArray *notices;            /* see capture/notice.h */
     GPtrArray *traced_annotations; /* the first few names */
     GHashTable *neighbours;        /* a pid to its struct other_process */
     GPtrArray *gpus;

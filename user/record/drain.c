@@ -6,6 +6,7 @@
 #include <bpf/libbpf.h>
 
 #include "base/clock.h"
+#include "capture/notice.h"
 
 #define MAX_QUEUED_BYTES (48U << 20)
 #define BATCH_SIZE (1U << 20)
@@ -271,15 +272,14 @@ bool drain_has_room(const struct drain *drain)
     return drain->queued_bytes < MAX_QUEUED_BYTES / 2;
 }
 
-void drain_notice(struct drain *drain, const char *format, ...)
+void drain_notice(struct drain *drain, const char *shape, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    g_autofree char *text = g_strdup_vprintf(format, args);
+    g_autofree struct record *notice = notice_new_valist(shape, format, args);
     va_end(args);
-    drain_record(drain, &(struct record){RECORD_NOTICE, .strings = (const char *const *)&text,
-                                         .string_count = 1});
+    drain_record(drain, notice);
 }
 
 int drain_write_error(const struct drain *drain)

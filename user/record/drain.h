@@ -34,8 +34,9 @@ void drain_facts(struct drain *drain, pid_t pid, const struct runtime_facts *fac
 void drain_helper(struct drain *drain, pid_t pid, const uint8_t *messages, size_t size);
 bool drain_has_room(const struct drain *drain);
 
-/* Records a notice and prints it, unless the same one has been given before. */
-void drain_notice(struct drain *drain, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* Records a notice and prints it, unless the same one has been given before. See notice_new(). */
+void drain_notice(struct drain *drain, const char *shape, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
 
 /* 0, or the errno of a write to the capture that failed. */
 int drain_write_error(const struct drain *drain);

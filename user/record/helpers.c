@@ -60,7 +60,7 @@ static void enter(struct link *link, enum phase phase)
 
 static void give_up(struct helpers *helpers, struct link *link, const char *cause)
 {
-    drain_notice(helpers->drain, "the %s of process %d %s: %s",
+    drain_notice(helpers->drain, "helper_failed what pid - cause", "the %s of process %d %s: %s",
                  helpers->options.gpu ? "GPU activity and HLO" : "HLO", link->target.pid,
                  link->phase == CONNECTED ? "stopped being recorded" : "cannot be recorded", cause);
     enter(link, OVER);
@@ -173,7 +173,7 @@ static void report_status(struct helpers *helpers, struct link *link, struct pro
     helpers->cuda_seen = true;
     counts->cupti_is_on = status == HELPER_TRACING;
     if (status == HELPER_TRACING)
-        drain_notice(helpers->drain, "CUPTI's own cost is outside --overhead%s",
+        drain_notice(helpers->drain, "cupti_cost", "CUPTI's own cost is outside --overhead%s",
                      helpers->options.keeps_cupti
                          ? ", and goes on after the recording, as --keep-cupti asks"
                      : channel->cupti_version < CUPTI_FIRST_TO_FINALIZE
@@ -189,8 +189,9 @@ static void report_status(struct helpers *helpers, struct link *link, struct pro
     else
         cause = g_strdup_printf("CUPTI failed with error %u", channel->status_detail);
     if (cause)
-        drain_notice(helpers->drain, "the GPU activity of process %d cannot be recorded: %s",
-                     link->target.pid, cause);
+        drain_notice(helpers->drain, "cupti_failed pid cause",
+                     "the GPU activity of process %d cannot be recorded: %s", link->target.pid,
+                     cause);
 }
 
 /* While the drain's queue is full, the helper drops and counts. */
@@ -271,7 +272,7 @@ static void close_link(struct helpers *helpers, struct link *link,
         report_status(helpers, link, facts->counts);
     if (link->phase == CONNECTED && link->status == HELPER_TRACING &&
         link->connection->channel->graphs == HELPER_GRAPHS_HAVE_COLLECTIVES)
-        drain_notice(helpers->drain,
+        drain_notice(helpers->drain, "graphs_kept pid",
                      "process %d's CUDA graphs were not built again, because its XLA_FLAGS put "
                      "collectives into them, or name a file",
                      link->target.pid);
@@ -279,7 +280,7 @@ static void close_link(struct helpers *helpers, struct link *link,
         pass_on(helpers, link, true);
     if (link->phase == CONNECTED &&
         link->connection->channel->hlo_request != link->connection->channel->hlo_answered)
-        drain_notice(helpers->drain,
+        drain_notice(helpers->drain, "hlo_not_fetched pid",
                      "the HLO of process %d's latest modules was not fetched: it exited first, or "
                      "is running jax.profiler",
                      link->target.pid);
@@ -419,7 +420,8 @@ void helpers_finish(struct helpers *helpers)
     helpers->stopping = true;
     g_thread_join(helpers->thread);
     if (helpers->options.gpu && !helpers->cuda_seen)
-        drain_notice(helpers->drain, "there is no GPU activity, because no target loaded CUDA");
+        drain_notice(helpers->drain, "no_cuda",
+                     "there is no GPU activity, because no target loaded CUDA");
     g_ptr_array_unref(helpers->links);
     g_mutex_clear(&helpers->lock);
     g_free(helpers->batch);

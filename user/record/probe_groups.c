@@ -15,7 +15,7 @@ struct probe_groups {
     const struct probing *probing;
     pid_t pid;
     struct group *groups[GROUP_COUNT];
-    struct process_budget accounts_of;
+    struct process_budget budget;
     uint64_t governed_at;
 };
 
@@ -26,7 +26,7 @@ struct probe_groups *probe_groups_new(const struct probing *probing, pid_t pid)
     probes->probing = probing;
     probes->pid = pid;
     probes->governed_at = clock_now();
-    process_budget_init(&probes->accounts_of, probing->governor);
+    process_budget_init(&probes->budget, probing->governor);
     return probes;
 }
 
@@ -76,8 +76,9 @@ static void resume_group(struct probe_groups *probes, unsigned index)
             return;
     }
     if (!process_has_exited(probes->pid))
-        drain_notice(probes->probing->drain, "the %s of process %d are not recorded: %s",
-                     probe_group_name(index), probes->pid, error->message);
+        drain_notice(probes->probing->drain, "probes_failed group pid cause",
+                     "the %s of process %d are not recorded: %s", probe_group_name(index),
+                     probes->pid, error->message);
     pause_group(probes, index);
     g_clear_pointer(&probes->groups[index], g_free);
 }
@@ -88,7 +89,7 @@ void probe_groups_add(struct probe_groups *probes, unsigned index, const struct 
 
     group->plan = *plan;
     group->stepped_share = (double)probes_count_stepped(plan->probes) / MAX(plan->probes->len, 1);
-    if (probes->accounts_of.accounts[index].paused)
+    if (probes->budget.accounts[index].paused)
         pause_group(probes, index);
     else
         resume_group(probes, index);
@@ -130,14 +131,14 @@ void probe_groups_govern(struct probe_groups *probes, const struct process_count
     }
     if (!reading.groups)
         return;
-    process_budget_update(&probes->accounts_of, probes->probing->governor, &reading);
+    process_budget_update(&probes->budget, probes->probing->governor, &reading);
 
     /* Launches go off first and on last, so that each one that is seen has its execution. */
     for (unsigned i = 0; i < GROUP_COUNT; i++)
-        if (probe_groups_is_on(probes, i) && probes->accounts_of.accounts[i].paused)
+        if (probe_groups_is_on(probes, i) && probes->budget.accounts[i].paused)
             pause_group(probes, i);
     for (unsigned i = GROUP_COUNT; i-- > 0;)
         if (probes->groups[i] && !probe_groups_is_on(probes, i) &&
-            !probes->accounts_of.accounts[i].paused)
+            !probes->budget.accounts[i].paused)
             resume_group(probes, i);
 }

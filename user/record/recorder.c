@@ -188,7 +188,7 @@ static void finder(struct recorder *recorder)
             loader_remove_target(recorder->loader, target->pid);
     }
     if (!add_targets(recorder, found, &error))
-        drain_notice(recorder->drain, "%s", error->message);
+        drain_notice(recorder->drain, "target_lost cause", "%s", error->message);
 }
 
 static void update_targets(struct recorder *recorder)
@@ -289,8 +289,9 @@ bool recorder_start(struct recorder *recorder, struct record_output *output, GEr
         return false;
     recorder->probing.helpers = helpers_new(&helper_options, recorder->drain);
     if (options->helper_only) {
-        drain_notice(recorder->drain, "--helper-only records no launches, samples or scheduling, "
-                                      "so there are no steps, and idle time has no cause");
+        drain_notice(recorder->drain, "helper_only",
+                     "--helper-only records no launches, samples or scheduling, "
+                     "so there are no steps, and idle time has no cause");
         for (size_t i = 0; i < options->selection.pids->len; i++)
             offer_without_bpf(recorder, g_array_index(options->selection.pids, pid_t, i));
         return true;

@@ -26,7 +26,7 @@ static void turn_to(struct interpreter *interpreter, const struct loader *loader
         interpreter->threads =
             python_threads_list(&interpreter->memory.memory, &interpreter->layout);
     if (interpreter->threads && interpreter->threads->len > MAX_PYTHON_THREADS)
-        drain_notice(drain,
+        drain_notice(drain, "too_many_threads pid limit",
                      "process %d has over %d Python threads: the oldest, with the main thread, "
                      "show no Python frames",
                      pid, MAX_PYTHON_THREADS);

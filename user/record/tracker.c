@@ -121,7 +121,8 @@ static void share_facts(struct tracker *tracker, struct tracked *process,
 static void report_failure(struct tracker *tracker, pid_t pid, const GError *error)
 {
     if (!process_has_exited(pid))
-        drain_notice(tracker->drain, "process %d is not fully probed: %s", pid, error->message);
+        drain_notice(tracker->drain, "process_not_probed pid cause",
+                     "process %d is not fully probed: %s", pid, error->message);
 }
 
 static void probe_new_code(struct tracker *tracker, struct tracked *process)
@@ -152,7 +153,7 @@ static void probe_new_code(struct tracker *tracker, struct tracked *process)
     }
     helpers_offer(process->probing->helpers, &process->target, &process->facts);
     for (size_t i = 0; i < inspection->notices->len; i++)
-        drain_notice(tracker->drain, "%s", (const char *)inspection->notices->pdata[i]);
+        drain_record(tracker->drain, inspection->notices->pdata[i]);
 }
 
 /* A host has hundreds of processes, and under the agent most have all that they will ever load. */
@@ -322,18 +323,18 @@ void tracker_finish(struct tracker *tracker)
 void tracker_report_missing(struct tracker *tracker)
 {
     if (!tracker->has_had_targets)
-        drain_notice(tracker->drain,
+        drain_notice(tracker->drain, "no_process",
                      "no process was there to record (`jitscope ps` lists the JAX processes)");
     else if (tracker->never_seen & GROUP_BIT(GROUP_LAUNCH))
         drain_notice(
-            tracker->drain,
+            tracker->drain, "no_framework",
             "no XLA was found: no target loaded jaxlib, so this capture has samples and scheduling "
             "but no launches or annotations (`jitscope ps` lists the JAX processes)");
     for (size_t i = 0; i < tracker->native_probes->len; i++) {
         const struct native_probe *probe = tracker->native_probes->pdata[i];
 
         if (tracker->never_seen & GROUP_BIT(GROUP_NATIVE + i))
-            drain_notice(tracker->drain,
+            drain_notice(tracker->drain, "library_not_loaded symbol library",
                          "%s was not probed: no target was seen to load %s (see /proc/PID/maps "
                          "for the file's name)",
                          probe->symbol, probe->library);

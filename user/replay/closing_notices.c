@@ -18,12 +18,12 @@ static void explain_ending(struct replay *replay, uint64_t unread_bytes)
 
     if (unread_bytes) {
         timeline->quality.complete = false;
-        NOTE(replay,
+        NOTE(replay, "capture_damaged after unread_bytes",
              "the capture is truncated or damaged after %s: its last %" PRIu64
              " bytes cannot be read (if this is a copy, copy it again)",
              length, unread_bytes);
     } else if (!timeline->quality.complete) {
-        NOTE(replay,
+        NOTE(replay, "capture_unfinished after",
              "the capture ends early, after %s: jitscope was killed or is still recording, "
              "or the file is truncated",
              length);
@@ -35,20 +35,21 @@ static void explain_losses(struct replay *replay)
     const struct quality *quality = &replay->timeline->quality;
 
     if (quality->lost_events)
-        NOTE(replay,
+        NOTE(replay, "lost_events count",
              "%" PRIu64 " events were lost because jitscope could not keep up, so counts "
              "are too low (JITSCOPE_RING_KB gives it a larger buffer)",
              quality->lost_events);
     if (quality->lost_samples)
-        NOTE(replay,
+        NOTE(replay, "lost_samples count",
              "%" PRIu64 " stacks were lost because jitscope could not keep up, so sampled "
              "times are too low (try a lower -F)",
              quality->lost_samples);
     if (replay->catalog_full)
-        NOTE(replay, "the capture has more names than fit in memory, so the later samples and ops "
-                     "have none");
+        NOTE(replay, "too_many_names",
+             "the capture has more names than fit in memory, so the later samples and ops "
+             "have none");
     if (replay->undrawn_ops)
-        NOTE(replay,
+        NOTE(replay, "ops_not_drawn count",
              "%" PRIu64 " ops are counted but not drawn: too many others ran at the same time",
              replay->undrawn_ops);
 }
@@ -110,7 +111,7 @@ static void explain_gaps(struct replay *replay)
     replay->timeline->quality.sched_coverage =
         sched->paused_ns ? (double)sched->on_ns / (double)(sched->on_ns + sched->paused_ns) : 1;
     if (replay->late_forks)
-        NOTE(replay,
+        NOTE(replay, "late_forks count - mean_ms",
              "%" PRIu64 " forked process%s ran for %.0f ms on average before being probed, and any "
              "launches and annotations in that time are missing",
              replay->late_forks, replay->late_forks == 1 ? "" : "es",
@@ -124,9 +125,9 @@ static void explain_gaps(struct replay *replay)
             (double)coverage->on_ns / (double)MAX(coverage->on_ns + coverage->paused_ns, 1);
 
         if (coverage->paused_ns && (group != GROUP_OP || replay->estimated_ops))
-            NOTE(replay,
-                 GAP_NOTICE "%s %s probed for %.1f%% of the time: %s (--exact "
-                            "probes all)",
+            NOTE(replay, "partly_probed group - percent",
+                 "to stay within --overhead, %s %s probed for %.1f%% of the time: %s (--exact "
+                 "probes all)",
                  name, group == GROUP_SCHED ? "was" : "were", MIN(100 * probed, 99.9),
                  effect_of_gaps(replay->timeline, group, probed));
     }
@@ -137,21 +138,22 @@ static void explain_names(struct replay *replay)
     uint64_t length = MAX(replay->timeline->end - replay->timeline->begin, 1);
 
     if (replay->longest_unnamed_ns > length / 4)
-        NOTE(replay,
+        NOTE(replay, "span_begun_before percent",
              "a span that began before the recording took %.0f%% of it, and is in no "
              "count (record for several steps)",
              100.0 * (double)replay->longest_unnamed_ns / (double)length);
     if (replay->unnamed_executions)
-        NOTE(replay, "the module's name could not be read for %" PRIu64 " execution%s",
+        NOTE(replay, "unnamed_executions count",
+             "the module's name could not be read for %" PRIu64 " execution%s",
              replay->unnamed_executions, plural(replay->unnamed_executions));
     if (replay->unnamed_runs)
-        NOTE(replay,
+        NOTE(replay, "unnamed_ops count",
              "%" PRIu64
              " op%s could not be named and went uncounted: a module was freed, or the job "
              "exited, before jitscope could read it",
              replay->unnamed_runs, plural(replay->unnamed_runs));
     if (replay->unseen_executions)
-        NOTE(replay,
+        NOTE(replay, "unknown_back_end launches",
              "device time is unavailable for %" PRIu64
              " of the launches: jitscope sees executions on XLA's CPU and CUDA back ends only",
              replay->unseen_executions);
@@ -164,49 +166,51 @@ static void explain_results(struct replay *replay)
     double scopeless = quality_scopeless_share(&timeline->quality);
 
     if (unattributed > MOST_UNEXPLAINED)
-        NOTE(replay,
+        NOTE(replay, "unattributed percent",
              "%.0f%% of the samples of XLA's work could not be given an op, so ops, scopes and "
              "lines "
              "are too low (`jitscope doctor -p PID` checks this build of jaxlib)",
              100 * unattributed);
     if (scopeless > MOST_UNEXPLAINED)
-        NOTE(replay, "%.0f%% of the ops' time has no scope, and is under " NO_SCOPE,
-             100 * scopeless);
+        NOTE(replay, "no_scope percent",
+             "%.0f%% of the ops' time has no scope, and is under " NO_SCOPE, 100 * scopeless);
     if (replay->user_code && !catalog_has_chosen_code(timeline->catalog))
-        NOTE(replay, "--user-code matches no file in this capture (--by source shows their paths)");
+        NOTE(replay, "user_code_not_found",
+             "--user-code matches no file in this capture (--by source shows their paths)");
 
     for (size_t i = 0; i < timeline->processes->len; i++) {
         const struct process *process = timeline->processes->pdata[i];
         g_autofree char *length = text_from_duration(process->halted_ns);
 
         if (process->halted_ns > (timeline->end - timeline->begin) / 100)
-            NOTE(replay,
+            NOTE(replay, "process_halted pid length",
                  "process %u was stopped, or its cgroup frozen, for %s: its steps count that as "
                  "blocked, and its executions leave it out",
                  process->pid, length);
     }
 }
 
-static void note_share(struct replay *replay, uint64_t ns, const char *text)
+static void note_share(struct replay *replay, const char *shape, uint64_t ns, const char *text)
 {
     double percent = 100 * (double)ns / (double)MAX(replay->timeline->quality.gpu_ns, 1);
 
     if (ns)
-        NOTE(replay, "%s%.1f%% of the GPU's time %s", percent < 0.1 ? "under " : "",
+        NOTE(replay, shape, "%s%.1f%% of the GPU's time %s", percent < 0.1 ? "under " : "",
              MAX(percent, 0.1), text);
 }
 
 static void explain_gpu_ops(struct replay *replay)
 {
-    note_share(replay, replay->gpu_ns_without_op,
+    note_share(replay, "gpu_time_without_op - percent", replay->gpu_ns_without_op,
                "has a module but no op. In a CUDA graph that was built before the recording, and "
                "not built again, a library's kernel, or one that identical ops share, does not "
                "tell its op (record from the job's start)");
-    note_share(replay, replay->gpu_ns_without_line, "has an op but no scope or no line");
-    note_share(replay, replay->gpu_ns_without_module,
+    note_share(replay, "gpu_time_without_line - percent", replay->gpu_ns_without_line,
+               "has an op but no scope or no line");
+    note_share(replay, "gpu_time_without_module - percent", replay->gpu_ns_without_module,
                "is in kernels that were not seen to be launched by XLA");
     if (replay->wrong_correlations)
-        NOTE(replay,
+        NOTE(replay, "wrong_correlations kernels",
              "CUPTI did not tie %" PRIu64
              " kernels of CUDA graphs to their launches, as happens in "
              "a second recording on CUDA 13.0. Their ops come from the graphs' nodes, and the "
@@ -223,7 +227,7 @@ static void explain_gpu_queue(struct replay *replay, const struct process *proce
     g_autofree char *length = text_from_duration(ns);
 
     if (ns > (timeline->end - timeline->begin) / 10)
-        NOTE(replay,
+        NOTE(replay, "gpu_work_queued_before length pid",
              "for its first %s, process %u's GPU ran work that was queued before the recording. "
              "That is in no "
              "step and no GPU time, and nor is what was still queued at the end (record for "
@@ -236,29 +240,32 @@ static void explain_gpu(struct replay *replay)
     const struct timeline *timeline = replay->timeline;
 
     if (timeline->quality.lost_gpu_records)
-        NOTE(replay,
+        NOTE(replay, "lost_gpu_records count",
              "%" PRIu64 " GPU records were dropped, or had times that cannot be, so GPU times are "
              "too low and idle times too high",
              timeline->quality.lost_gpu_records);
     if (timeline->programs->refused)
-        NOTE(replay, "the HLO of %" PRIu64 " module%s is damaged or too big, and is left out",
+        NOTE(replay, "hlo_damaged count",
+             "the HLO of %" PRIu64 " module%s is damaged or too big, and is left out",
              timeline->programs->refused, plural(timeline->programs->refused));
     if (replay->lacks_hlo && timeline->programs->all->len > 0)
-        NOTE(replay,
+        NOTE(replay, "hlo_missing",
              "some modules have no HLO or FLOPs: they were freed before they could be fetched");
     for (size_t i = 0; i < timeline->processes->len; i++)
         explain_gpu_queue(replay, timeline->processes->pdata[i]);
     if (replay->has_rebuilt_collectives)
-        NOTE(replay, "CUDA graphs with collectives in them were built during the recording. If "
-                     "jitscope attached to a running job, it had them built again, which its other "
-                     "ranks do not expect (--keep-graphs avoids that)");
+        NOTE(replay, "collectives_rebuilt",
+             "CUDA graphs with collectives in them were built during the recording. If "
+             "jitscope attached to a running job, it had them built again, which its other "
+             "ranks do not expect (--keep-graphs avoids that)");
     if (replay->timeline->quality.gpu_executions && !replay->gpu_calls &&
         !timeline->quality.gpu_records)
-        NOTE(replay, "device time is unavailable: an execution on a GPU shows only the time to "
-                     "queue its work. --gpu adds the kernels and copies, the GPU's time by op, "
-                     "scope and line, and the causes of its idle time");
+        NOTE(replay, "no_gpu_time",
+             "device time is unavailable: an execution on a GPU shows only the time to "
+             "queue its work. --gpu adds the kernels and copies, the GPU's time by op, "
+             "scope and line, and the causes of its idle time");
     if (replay->late_releases * 100 > replay->timeline->quality.gpu_executions)
-        NOTE(replay,
+        NOTE(replay, "late_gpu_endings count",
              "the end of %" PRIu64 " executions on a GPU was seen over 1 ms late, because XLA's "
              "threads waited for a CPU. Single steps may be too long or too short by that much%s",
              replay->late_releases, timeline->quality.gpu_records ? "" : " (--gpu avoids this)");
@@ -273,7 +280,7 @@ void closing_notices_add(struct replay *replay, uint64_t unread_bytes)
     explain_losses(replay);
     explain_gaps(replay);
     if (quality->inferred_samples * 200 > quality->samples)
-        NOTE(replay,
+        NOTE(replay, "inferred_ops percent",
              "%.0f%% of the samples were given their op by inference, so single ops and scopes are "
              "less certain than their sample counts suggest (record for longer, or raise "
              "--overhead)",

@@ -39,7 +39,7 @@ static void explain_annotation(struct replay *replay, const struct open_span *di
         g_ptr_array_find_with_equal_func(names, dispatch->traced_annotation, g_str_equal, NULL))
         return;
     g_ptr_array_add(names, g_strdup(dispatch->traced_annotation));
-    replay_notice(replay, dispatch->begin,
+    replay_notice(replay, dispatch->begin, "traced_annotation annotation function",
                   "the annotation '%s' is inside the jitted function %s, so it ran only while that "
                   "was traced, and says nothing of its executions (use jax.named_scope there)",
                   dispatch->traced_annotation, dispatch->name);
@@ -134,7 +134,7 @@ void compilations_end_span(struct replay *replay, const struct open_span *open,
     time_phases(open, &compilation);
     if (compilation.begun_before)
         replay_notice(
-            replay, span->end,
+            replay, span->end, "compilation_begun_before function",
             "the compilation of %s was begun before the recording, so it took longer than is shown",
             compilation.function);
     EMIT(replay, compilation, &compilation);

@@ -210,7 +210,7 @@ void launches_notice_running(struct replay *replay, const struct process *proces
     work->early_op_at = work->early_op_at ? work->early_op_at : now;
     work->has_early_notice = now > work->early_op_at + LONG_EXECUTION_NS;
     if (work->has_early_notice)
-        replay_notice(replay, now,
+        replay_notice(replay, now, "execution_begun_before module",
                       "an execution of %s was begun before the recording: its ops are sampled, but "
                       "it is in no count or step",
                       module);
@@ -283,7 +283,7 @@ void launches_flush(struct replay *replay, struct process *process)
         work->gap_at_first_reading +
         (process->is_fully_counted ? 0 : elapsed(work->gap_at_reading, gap_ns));
     if (work->nameless_launches)
-        replay_notice(replay, replay->timeline->end,
+        replay_notice(replay, replay->timeline->end, "unnamed_launches count pid",
                       "%" G_GUINT64_FORMAT
                       " of process %u's launches were of executables that it freed "
                       "before their names could be read, and may be in no count",

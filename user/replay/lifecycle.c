@@ -180,7 +180,8 @@ static void take_process_exit(struct replay *replay, const struct record *record
     if (WIFSIGNALED((int)record->exit.status))
         process->death = g_steal_pointer(&text);
     if (process->death && (process->has_probes || !process->parent))
-        replay_notice(replay, record->time, "process %u was %s%s", process->pid, process->death,
+        replay_notice(replay, record->time, "process_killed pid cause", "process %u was %s%s",
+                      process->pid, process->death,
                       process->work->gpu_calls ? ", so its last GPU work is missing" : "");
     EMIT(replay, process, process);
 }

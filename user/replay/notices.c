@@ -2,17 +2,26 @@
 
 #define MAX_NOTICES 1000
 
-void replay_notice(struct replay *replay, uint64_t time, const char *format, ...)
+void replay_take_notice(struct replay *replay, const struct record *notice)
 {
-    va_list args;
+    struct mark mark = {.track = "Notices",
+                        .text = notice_text(notice),
+                        .begin = notice->time,
+                        .end = notice->time};
 
     if (replay->timeline->notices->len >= MAX_NOTICES)
         return;
-    va_start(args, format);
-    char *text = g_strdup_vprintf(format, args);
-    va_end(args);
-
-    struct mark mark = {.track = "Notices", .text = text, .begin = time, .end = time};
-    g_ptr_array_add(replay->timeline->notices, text);
+    g_ptr_array_add(replay->timeline->notices, record_copy(notice));
     EMIT(replay, mark, &mark);
+}
+
+void replay_notice(struct replay *replay, uint64_t time, const char *shape, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    g_autofree struct record *notice = notice_new_valist(shape, format, args);
+    va_end(args);
+    notice->time = time;
+    replay_take_notice(replay, notice);
 }

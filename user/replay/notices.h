@@ -1,7 +1,9 @@
-/* Adds a notice to the timeline, and draws it. */
+/* Adds a notice to the timeline, and draws it: one of the capture's, or a new one as for
+ * notice_new(). */
 #pragma once
 
 #include "replay/state.h"
 
-void replay_notice(struct replay *replay, uint64_t time, const char *format, ...)
-    G_GNUC_PRINTF(3, 4);
+void replay_take_notice(struct replay *replay, const struct record *notice);
+void replay_notice(struct replay *replay, uint64_t time, const char *shape, const char *format, ...)
+    G_GNUC_PRINTF(4, 5);

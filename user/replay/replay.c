@@ -111,7 +111,7 @@ void timeline_feed(struct replay *replay, struct record *record)
         timeline->quality.complete = true;
         break;
     case RECORD_NOTICE:
-        replay_notice(replay, record->time, "%s", record_string(record, 0));
+        replay_take_notice(replay, record);
         break;
     case RECORD_LOSS:
         begin_loss(replay, record);

@@ -8,7 +8,6 @@
 
 #define IDLE_RATIO 100 /* of the recording's length to its CPU time */
 #define IDLE_WAITS 3
-#define NOTICE_ENDING 60 /* notices that end alike differ only in what they name */
 
 /* Returns how many of the rows are to be shown, which come first. `total` is how many there were.
  */
@@ -70,38 +69,60 @@ static void print_view(const struct timeline *timeline, const struct tally *tall
         printf("\n%s\n", view->legend);
 }
 
-/* The summary gives one line to the governor's gaps, which most recordings have, and one to each
- * sort of notice. */
-static void print_notices(const struct timeline *timeline, bool in_brief)
+static void print_notice(const struct record *notice)
+{
+    g_autofree char *text = text_for_terminal(notice_text(notice));
+
+    printf("Notice: %s\n", text);
+}
+
+static void print_notices(const struct timeline *timeline)
+{
+    fputs(timeline->notices->len ? "\n" : "", stdout);
+    for (size_t i = 0; i < timeline->notices->len; i++)
+        print_notice(timeline->notices->pdata[i]);
+}
+
+/* Notices of one kind and one cause differ only in what they name. */
+static bool is_first_of_its_sort(GHashTable *seen, const struct record *notice)
+{
+    return notice_is(notice, "other") ||
+           g_hash_table_add(
+               seen, g_strconcat(notice_kind(notice), " ", notice_field(notice, "cause"), NULL));
+}
+
+/* One line for the governor's gaps, which most recordings have, and one for each sort of notice. */
+static void print_notices_in_brief(const struct timeline *timeline, bool has_printed_recorded)
 {
     g_autoptr(GString) gaps = g_string_new(NULL);
-    g_autoptr(GHashTable) endings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const char *separator = "\n";
     size_t alike = 0;
 
     for (size_t i = 0; i < timeline->notices->len; i++) {
-        g_autofree char *text = text_for_terminal(timeline->notices->pdata[i]);
-        const char *end =
-            in_brief && g_str_has_prefix(text, GAP_NOTICE) ? strstr(text, " of the time") : NULL;
-        const char *ending = text + strlen(text) - MIN(strlen(text), NOTICE_ENDING);
+        const struct record *notice = timeline->notices->pdata[i];
 
-        fputs(i == 0 ? "\n" : "", stdout);
-        if (end)
-            g_string_append_printf(gaps, "%s%.*s", gaps->len ? ", " : "",
-                                   (int)(end - text - strlen(GAP_NOTICE)),
-                                   text + strlen(GAP_NOTICE));
-        else if (in_brief && !g_hash_table_add(endings, g_strdup(ending)))
-            alike++;
+        if (has_printed_recorded && notice->notice.is_recorded)
+            continue;
+        fputs(separator, stdout);
+        separator = "";
+        if (notice_is(notice, "partly_probed"))
+            g_string_append_printf(gaps, "%s%s %.1f%%", gaps->len ? ", " : "",
+                                   notice_field(notice, "group"),
+                                   g_ascii_strtod(notice_field(notice, "percent"), NULL));
+        else if (is_first_of_its_sort(seen, notice))
+            print_notice(notice);
         else
-            printf("Notice: %s\n", text);
+            alike++;
     }
+
+    g_autofree char *groups = text_for_terminal(gaps->str);
     if (alike)
         printf("... and %zu more like these (--by module)\n", alike);
-    if (gaps->len == 0)
-        return;
-    g_string_replace(gaps, " were probed for", "", 0);
-    g_string_replace(gaps, " was probed for", "", 0);
-    printf("Notice: " GAP_NOTICE "some was probed only part of the time (~ marks estimates): %s\n",
-           gaps->str);
+    if (*groups)
+        printf("Notice: to stay within --overhead, some was probed only part of the time (~ marks "
+               "estimates): %s\n",
+               groups);
 }
 
 static void print_findings(const struct timeline *timeline, const struct tally *tally)
@@ -158,7 +179,8 @@ static void print_heading(const struct timeline *timeline, const struct tally *t
     putchar('\n');
 }
 
-void report_summary(const struct timeline *timeline, const struct tally *tally)
+void report_summary(const struct timeline *timeline, const struct tally *tally,
+                    bool has_printed_recorded)
 {
     g_autoptr(GPtrArray) series = step_log_list(tally->steps);
 
@@ -175,7 +197,7 @@ void report_summary(const struct timeline *timeline, const struct tally *tally)
         puts("\nAlmost nothing ran. If the job hangs, `sudo jitscope stacks -p PID` shows where.");
     }
     print_findings(timeline, tally);
-    print_notices(timeline, true);
+    print_notices_in_brief(timeline, has_printed_recorded);
 }
 
 void report_table(const struct timeline *timeline, const struct tally *tally,
@@ -185,7 +207,7 @@ void report_table(const struct timeline *timeline, const struct tally *tally,
         view->print(timeline, tally);
     else
         print_view(timeline, tally, view, limits);
-    print_notices(timeline, false);
+    print_notices(timeline);
 }
 
 static void put_rows(const struct timeline *timeline, const struct tally *tally,
@@ -234,6 +256,6 @@ void report_json(const struct timeline *timeline, const struct tally *tally,
         put_rows(timeline, tally, view, limits, json_put_array(document, "rows"));
     put_findings(json_put_array(document, "findings"), timeline, tally);
     put_quality(json_put_object(document, "quality"), &timeline->quality);
-    json_put_texts(document, "notices", timeline->notices);
+    notices_put(document, timeline->notices);
     json_print(document);
 }

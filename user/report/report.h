@@ -10,7 +10,9 @@ struct row_limits {
 };
 
 /* One screen: the top of each view. */
-void report_summary(const struct timeline *timeline, const struct tally *tally);
+/* With `has_printed_recorded`, it leaves out the notices that were given while recording. */
+void report_summary(const struct timeline *timeline, const struct tally *tally,
+                    bool has_printed_recorded);
 
 void report_table(const struct timeline *timeline, const struct tally *tally,
                   const struct view *view, struct row_limits limits);

@@ -1,6 +1,7 @@
 #include "resolve/definitions.h"
 
 #include "base/clock.h"
+#include "capture/notice.h"
 #include "symbols/demangle.h"
 
 /* A full table starts afresh, and what it held is defined again if it comes up again. */
@@ -132,26 +133,33 @@ void define_op_member(struct definitions *definitions, struct record member)
     put(definitions, member, member.strings, member.string_count);
 }
 
-void define_notice(struct definitions *definitions, const char *format, ...)
+void definitions_write_notice(struct definitions *definitions, const struct record *notice)
 {
-    va_list args;
-
     if (definitions->time > definitions->notices_since + NOTICE_MEMORY) {
         g_hash_table_remove_all(definitions->notices);
         definitions->notices_since = definitions->time;
     }
 
     guint count = g_hash_table_size(definitions->notices);
-
-    if (count == MAX_NOTICES)
+    if (count == MAX_NOTICES ||
+        !g_hash_table_add(definitions->notices, g_strdup(notice_text(notice))))
         return;
+
+    g_autofree struct record *last =
+        count + 1 < MAX_NOTICES ? NULL
+                                : notice_new("too_many_notices", "further notices are left out");
+    notice = last ? last : notice;
+    put(definitions, (struct record){RECORD_NOTICE, .notice = {notice->notice.numbers, true}},
+        notice->strings, notice->string_count);
+    say("%s", notice_text(notice));
+}
+
+void define_notice(struct definitions *definitions, const char *shape, const char *format, ...)
+{
+    va_list args;
+
     va_start(args, format);
-    char *text = g_strdup_vprintf(format, args);
+    g_autofree struct record *notice = notice_new_valist(shape, format, args);
     va_end(args);
-    if (!g_hash_table_add(definitions->notices, text))
-        return;
-
-    const char *shown = count + 1 < MAX_NOTICES ? text : "further notices are left out";
-    put(definitions, (struct record){.type = RECORD_NOTICE}, &shown, 1);
-    say("%s", shown);
+    definitions_write_notice(definitions, notice);
 }

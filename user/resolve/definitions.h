@@ -32,5 +32,7 @@ uint32_t define_stack(struct definitions *definitions, const uint32_t *frames, s
 uint32_t define_op(struct definitions *definitions, struct record op);
 void define_op_member(struct definitions *definitions, struct record member);
 
-/* Also prints it. */
-void define_notice(struct definitions *definitions, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* These also print it. See notice_new(). */
+void definitions_write_notice(struct definitions *definitions, const struct record *notice);
+void define_notice(struct definitions *definitions, const char *shape, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);

@@ -190,7 +190,7 @@ static void take_name(struct helper_reader *reader, const void *message)
 
     if (reader->name_bytes > MAX_NAME_BYTES)
         define_notice(
-            reader->definitions,
+            reader->definitions, "too_many_kernel_names pid",
             "process %d has too many names of kernels and ranges, and the later ones are left out",
             reader->pid);
     else if (g_hash_table_insert(reader->names, GSIZE_TO_POINTER(name->hash),

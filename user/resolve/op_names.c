@@ -112,17 +112,17 @@ static struct known_module *read_module(struct resolved_process *process,
     if (!resolved_process_is_unchanged(process) || (!hlo && process_has_exited(process->pid)))
         return NULL;
     if (!hlo)
-        define_notice(process->context->definitions,
+        define_notice(process->context->definitions, "module_unreadable version module cause",
                       "jaxlib %s: the scopes and lines of %s are not recorded, because %s",
                       process->facts.jaxlib_version, name, error->message);
     if (hlo && !hlo->has_shapes)
-        define_notice(process->context->definitions,
+        define_notice(process->context->definitions, "no_shapes version",
                       "jaxlib %s: shapes could not be read, so ops have none, and a fused op is "
                       "divided equally among its scopes (a newer jitscope may know this jaxlib)",
                       process->facts.jaxlib_version);
     if (hlo && place->is_from_cache)
         define_notice(
-            process->context->definitions,
+            process->context->definitions, "persistent_cache pid",
             "process %d runs executables from the persistent compilation cache, whose key "
             "ignores metadata: their scopes and lines are those of the script that "
             "filled the cache, which may be older (jax_compilation_cache_include_"
@@ -162,7 +162,7 @@ static uint32_t name_thunk(struct resolved_process *process, uint64_t address,
         return id;
 
     if (!module)
-        define_notice(process->context->definitions,
+        define_notice(process->context->definitions, "module_not_found module",
                       "some ops of %s have no scope or line: their module was gone, or could not "
                       "be told from another of that name",
                       thunk->module);
@@ -263,7 +263,7 @@ void op_names_check_module(struct resolved_process *process, uint64_t address, c
     g_autoptr(HloModule) module =
         hlo_module_read(&process->xla, address, MAX_IDLE_INSTRUCTIONS, NULL);
     if (!module || !resolved_process_is_unchanged(process) || hlo_module_is_idle(module))
-        define_notice(process->context->definitions,
+        define_notice(process->context->definitions, "no_ops module",
                       "an executable of %s ran no ops, or only copies: XLA removes work that the "
                       "function's result "
                       "does not use, and its scopes with it (return what you want to measure)",

@@ -87,7 +87,7 @@ static void write_parts(struct resolved_process *process, const GArray *parts,
                             .strings = &part->origin.op_name, .string_count = 1});
     }
     if (parts->len > MAX_PARTS)
-        define_notice(definitions,
+        define_notice(definitions, "too_many_scopes limit module",
                       "only the %d heaviest scopes and lines of an op in %s are listed", MAX_PARTS,
                       module->name);
 }

@@ -318,7 +318,7 @@ void resolver_record(struct resolver *resolver, const struct record *record)
         resolver->swept_at = record->time;
     }
     if (record->type == RECORD_NOTICE)
-        define_notice(resolver->context.definitions, "%s", record_string(record, 0));
+        definitions_write_notice(resolver->context.definitions, record);
     else
         definitions_write(resolver->context.definitions, record);
 }

@@ -51,8 +51,9 @@ static void add_kernel_frames(struct samples *samples, struct definitions *defin
                               const struct stack_event *event)
 {
     if (event->kernel_depth > 0 && !samples->kernel)
-        define_notice(definitions, "the kernel hides its symbols, so stacks stop at its edge (that "
-                                   "takes CAP_SYSLOG, and kernel.kptr_restrict below 2)");
+        define_notice(definitions, "no_kernel_symbols",
+                      "the kernel hides its symbols, so stacks stop at its edge (that "
+                      "takes CAP_SYSLOG, and kernel.kptr_restrict below 2)");
     for (size_t i = 0; samples->kernel && i < MIN(event->kernel_depth, MAX_KERNEL_FRAMES); i++) {
         const char *name = kernel_symbols_find(samples->kernel, event->kernel[i] - (i > 0));
         uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(samples->kernel_frames, name));
@@ -94,7 +95,7 @@ static bool holds_the_rest(const struct python_stack *python, size_t done,
 static uint32_t define_cut_frame(struct resolved_process *process)
 {
     define_notice(
-        process->context->definitions,
+        process->context->definitions, "deep_stacks pid limit",
         "some Python stacks of process %d are over %d frames deep: they begin with " CUT_FRAME,
         process->pid, MAX_PYTHON_FRAMES);
     return define_frame(process->context->definitions, FRAME_PYTHON_LIBRARY, CUT_FRAME, "", 0);

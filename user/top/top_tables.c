@@ -234,9 +234,9 @@ static void list_view(struct top_pane *pane, const struct view *view, const stru
 static char *pick_notice(const struct timeline *timeline)
 {
     for (guint i = timeline->notices->len; i-- > 0;)
-        if (!strstr(timeline->notices->pdata[i], GAP_NOTICE) &&
-            !strstr(timeline->notices->pdata[i], SHORT_FLIGHT_NOTICE))
-            return text_for_terminal(timeline->notices->pdata[i]);
+        if (!notice_is(timeline->notices->pdata[i], "partly_probed") &&
+            !notice_is(timeline->notices->pdata[i], "flight_too_short"))
+            return text_for_terminal(notice_text(timeline->notices->pdata[i]));
     return NULL;
 }
 
