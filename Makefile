@@ -20,7 +20,7 @@ MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 BPF_ARCH_x86_64 := x86
 BPF_ARCH_aarch64 := arm64
 BPF_OPTIONS := -target bpf -mcpu=v3 -std=gnu17 -D__TARGET_ARCH_$(BPF_ARCH_$(MACHINE)) -D__$(MACHINE)__ \
-	-Iinclude -Ivmlinux -idirafter $(PKG_CONFIG_SYSROOT_DIR)/usr/include/$(MACHINE)-linux-gnu
+	-Iinclude -Ibpf -Iuser -Ivmlinux -idirafter $(PKG_CONFIG_SYSROOT_DIR)/usr/include/$(MACHINE)-linux-gnu
 
 HELPER := libjitscope-helper.so
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)

@@ -1,7 +1,7 @@
 /* The program behind every uprobe. The attach cookie says what to do at each one. */
-#include "ops.h"
-#include "python_frames.h"
-#include "python_values.h"
+#include "frameworks/python/frames.bpf.h"
+#include "frameworks/python/values.bpf.h"
+#include "frameworks/xla/ops.bpf.h"
 #include "stack_copy.h"
 
 /* How many words before its ThunkExecutor a CpuExecutable may begin. */

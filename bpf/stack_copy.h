@@ -1,7 +1,7 @@
 /* Copying a thread's registers and native stack into the ring, for the recorder to unwind. */
 #pragma once
 
-#include "python_frames.h"
+#include "frameworks/python/frames.bpf.h"
 
 #define PIECE_SIZE 1024ULL
 #define MAX_TASK_STACK (64 << 10)

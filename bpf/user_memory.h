@@ -1,8 +1,8 @@
 /* Reading a job's C++ objects. A read that fails gives zeros, which no check accepts. */
 #pragma once
 
+#include "frameworks/xla/string_layout.h"
 #include "registers.h"
-#include "string_layout.h"
 
 static __always_inline __u64 read_u64(__u64 address)
 {

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "frameworks/inspect.h"
+#include "frameworks/inspector.h"
 #include "frameworks/xla/cxx.h"
 #include "frameworks/xla/hlo_reader.h"
 #include "frameworks/xla/hlo_registry.h"

@@ -6,7 +6,7 @@
 #include "capture/notice.h"
 #include "cli/glance.h"
 #include "cli/target_options.h"
-#include "frameworks/cuda/cuda.h"
+#include "frameworks/cuda/probes.h"
 #include "frameworks/xla/readers_check.h"
 #include "kernel/loader.h"
 #include "kernel/requirements.h"

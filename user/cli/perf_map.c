@@ -9,7 +9,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "frameworks/inspect.h"
+#include "frameworks/inspector.h"
 #include "frameworks/xla/onednn.h"
 #include "symbols/demangle.h"
 #include "symbols/jit_list.h"

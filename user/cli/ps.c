@@ -5,7 +5,7 @@
 #include "base/table.h"
 #include "capture/notice.h"
 #include "cli/cli.h"
-#include "frameworks/inspect.h"
+#include "frameworks/inspector.h"
 #include "target/container.h"
 #include "target/process.h"
 

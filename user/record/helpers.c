@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "frameworks/cuda/cuda.h"
+#include "frameworks/cuda/probes.h"
 #include "helper/connection.h"
 #include "helper/injector.h"
 #include "target/process.h"

@@ -1,9 +1,9 @@
 #include "record/tracker.h"
 
 #include "base/clock.h"
-#include "frameworks/cuda/cuda.h"
+#include "frameworks/cuda/probes.h"
+#include "frameworks/xla/counting.h"
 #include "frameworks/xla/jaxlib.h"
-#include "record/counting.h"
 #include "record/helpers.h"
 #include "target/container.h"
 #include "target/process.h"

@@ -4,7 +4,7 @@
  * it astray. Not thread-safe. */
 #pragma once
 
-#include "frameworks/inspect.h"
+#include "frameworks/inspector.h"
 #include "record/probe_groups.h"
 
 struct tracker;

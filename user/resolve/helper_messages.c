@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "frameworks/cuda/cuda.h"
+#include "frameworks/cuda/probes.h"
 #include "helper_protocol.h"
 #include "symbols/demangle.h"
 #include "target/process.h"

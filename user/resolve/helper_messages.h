@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "resolve/definitions.h"
+#include "capture/definitions.h"
 
 struct helper_reader;
 

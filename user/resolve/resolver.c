@@ -1,12 +1,12 @@
 #include "resolve/resolver.h"
 
 #include "base/clock.h"
-#include "resolve/attribution.h"
-#include "resolve/compiles.h"
+#include "frameworks/xla/attribution.h"
+#include "frameworks/xla/compiles.h"
+#include "frameworks/xla/inference.h"
+#include "frameworks/xla/op_names.h"
+#include "frameworks/xla/op_runs.h"
 #include "resolve/helper_messages.h"
-#include "resolve/inference.h"
-#include "resolve/op_names.h"
-#include "resolve/op_runs.h"
 #include "resolve/samples.h"
 #include "resolve/translate.h"
 

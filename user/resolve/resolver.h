@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "capture/output.h"
-#include "frameworks/inspect.h"
+#include "frameworks/inspector.h"
 #include "kernel/loader.h"
 
 /* A file that no target has mapped for once or twice this long is closed and forgotten. */

@@ -1,10 +1,10 @@
 #include "resolve/samples.h"
 
-#include "frameworks/wait_reasons.h"
-#include "resolve/attribution.h"
-#include "resolve/compiles.h"
-#include "resolve/inference.h"
-#include "resolve/op_names.h"
+#include "frameworks/xla/attribution.h"
+#include "frameworks/xla/compiles.h"
+#include "frameworks/xla/inference.h"
+#include "frameworks/xla/op_names.h"
+#include "resolve/wait_reasons.h"
 #include "symbols/kernel_symbols.h"
 
 #define MAX_FRAMES (MAX_KERNEL_FRAMES + MAX_NATIVE_FRAMES + MAX_PYTHON_FRAMES + 1)

@@ -1,7 +1,7 @@
 /* Turns copies of stacks into the capture's samples. */
 #pragma once
 
-#include "resolve/resolved_process.h"
+#include "frameworks/job.h"
 
 struct samples;
 

@@ -1,7 +1,7 @@
 #include "resolve/translate.h"
 
 #include "base/varint.h"
-#include "frameworks/cuda/cuda.h"
+#include "frameworks/cuda/probes.h"
 #include "frameworks/python/python_values.h"
 #include "kernel/native_probe.h"
 

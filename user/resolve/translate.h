@@ -4,7 +4,7 @@
 #include <glib.h>
 
 #include "bpf_events.h"
-#include "resolve/definitions.h"
+#include "capture/definitions.h"
 
 struct translator {
     struct definitions *definitions;

@@ -11,7 +11,7 @@ static bool walk_read(uint64_t reader, void *to, size_t size, uint64_t address)
 #define WALK_HIDE(variable)
 #define WALK_INLINE G_GNUC_UNUSED static
 #define WALK_FUNCTION static
-#include "python_walk.h"
+#include "frameworks/python/python_walk.h"
 
 #define MAX_PAGES 8192 /* for one thread's frames */
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "string_layout.h"
+#include "frameworks/xla/string_layout.h"
 
 #define MAX_CAPACITY (UINT64_C(1) << 30)
 

@@ -2,7 +2,7 @@
  * that they work on its build. */
 #pragma once
 
-#include "frameworks/inspect.h"
+#include "frameworks/inspector.h"
 
 /* Reads one of the job's executables, from its launch counter down to an op's shape. Returns what
  * came out, or NULL. Free with g_free(). */

@@ -1,4 +1,4 @@
-#include "record/counting.h"
+#include "frameworks/xla/counting.h"
 
 #include "base/clock.h"
 #include "frameworks/xla/launch_counters.h"

@@ -1,4 +1,4 @@
-#include "resolve/op_records.h"
+#include "frameworks/xla/op_records.h"
 
 #include "hlo/inherit.h"
 #include "hlo/work.h"

@@ -1,6 +1,6 @@
-#include "resolve/op_runs.h"
+#include "frameworks/xla/op_runs.h"
 
-#include "resolve/op_names.h"
+#include "frameworks/xla/op_names.h"
 
 #define MAX_OPEN_OPS 1024
 

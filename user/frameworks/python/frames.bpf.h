@@ -10,7 +10,7 @@
  */
 #define WALK_FUNCTION __weak __noinline
 
-#include "python_walk.h"
+#include "frameworks/python/python_walk.h"
 
 /* A thread that runs no Python is looked for again after this long, or when there is a new one. */
 #define ABSENCE_NS 1000000000ULL

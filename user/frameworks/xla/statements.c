@@ -1,4 +1,4 @@
-#include "resolve/statements.h"
+#include "frameworks/xla/statements.h"
 
 #include "frameworks/xla/frame_meanings.h"
 

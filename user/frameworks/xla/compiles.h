@@ -1,7 +1,7 @@
 /* Writes the begin of a compilation, with its callers and the arguments that it is for. */
 #pragma once
 
-#include "resolve/resolved_process.h"
+#include "frameworks/job.h"
 
 void compiles_take(struct resolved_process *process, const struct compile_event *event);
 

@@ -1,4 +1,4 @@
-#include "resolve/definitions.h"
+#include "capture/definitions.h"
 
 #include "base/clock.h"
 #include "capture/notice.h"

@@ -1,10 +1,10 @@
-#include "frameworks/inspect.h"
+#include "frameworks/inspector.h"
 
 #include <stdatomic.h>
 
 #include "base/io.h"
 #include "capture/notice.h"
-#include "frameworks/cuda/cuda.h"
+#include "frameworks/cuda/probes.h"
 
 #define INSPECTION_TRIES 3
 #define MAX_LIBRARIES 256

@@ -1,16 +1,16 @@
-#include "resolve/resolved_process.h"
+#include "frameworks/job.h"
 
 #include "base/clock.h"
 #include "capture/python_frames.h"
 #include "frameworks/python/notebook.h"
 #include "frameworks/python/python_code.h"
+#include "frameworks/xla/attribution.h"
 #include "frameworks/xla/hlo_registry.h"
+#include "frameworks/xla/inference.h"
 #include "frameworks/xla/onednn.h"
-#include "resolve/attribution.h"
-#include "resolve/inference.h"
-#include "resolve/op_names.h"
-#include "resolve/op_runs.h"
-#include "resolve/statements.h"
+#include "frameworks/xla/op_names.h"
+#include "frameworks/xla/op_runs.h"
+#include "frameworks/xla/statements.h"
 
 #define MAP_READ_INTERVAL (50 * NS_PER_MS)
 #define MAX_GPU_PROGRAMS 100000

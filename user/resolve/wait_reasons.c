@@ -1,9 +1,9 @@
-#include "frameworks/wait_reasons.h"
+#include "resolve/wait_reasons.h"
 
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "frameworks/cuda/cuda.h"
+#include "frameworks/cuda/probes.h"
 
 /* Whether XLA is called by the innermost Python frame, and not the other way round. */
 static bool is_inside_xla(const struct stack_event *event, const struct native_stack *stack)

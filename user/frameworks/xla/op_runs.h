@@ -1,7 +1,7 @@
 /* Pairs each op's begin with its true end, which for an asynchronous op is on another thread. */
 #pragma once
 
-#include "resolve/resolved_process.h"
+#include "frameworks/job.h"
 
 struct op_runs *op_runs_new(void);
 void op_runs_free(struct op_runs *runs);

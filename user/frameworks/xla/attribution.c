@@ -1,10 +1,10 @@
-#include "resolve/attribution.h"
+#include "frameworks/xla/attribution.h"
 
 #include "frameworks/xla/frame_meanings.h"
+#include "frameworks/xla/op_names.h"
 #include "frameworks/xla/pool_task.h"
+#include "frameworks/xla/statements.h"
 #include "frameworks/xla/thunk.h"
-#include "resolve/op_names.h"
-#include "resolve/statements.h"
 
 #define MAX_TASKS 65536
 #define MAX_LOOP_FRAME 1024

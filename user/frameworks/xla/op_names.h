@@ -2,7 +2,7 @@
  * ops is first met. */
 #pragma once
 
-#include "resolve/resolved_process.h"
+#include "frameworks/job.h"
 
 struct op_names *op_names_new(void);
 void op_names_free(struct op_names *names);

@@ -6,7 +6,7 @@
  * something. */
 #pragma once
 
-#include "resolve/attribution.h"
+#include "frameworks/xla/attribution.h"
 
 struct inference *inference_new(void);
 void inference_free(struct inference *inference);

@@ -7,7 +7,7 @@
  * module is freed. */
 #pragma once
 
-#include "resolve/resolved_process.h"
+#include "frameworks/job.h"
 
 struct statements *statements_new(void);
 void statements_free(struct statements *statements);

@@ -1,4 +1,4 @@
-#include "resolve/inference.h"
+#include "frameworks/xla/inference.h"
 
 #include "base/clock.h"
 

@@ -6,7 +6,7 @@
  * YNNPACK's workers take work of any op: see statements.h. */
 #pragma once
 
-#include "resolve/resolved_process.h"
+#include "frameworks/job.h"
 
 struct verdict {
     enum sample_role role;

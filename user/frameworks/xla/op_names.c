@@ -1,9 +1,9 @@
-#include "resolve/op_names.h"
+#include "frameworks/xla/op_names.h"
 
 #include "base/clock.h"
 #include "frameworks/xla/hlo_reader.h"
 #include "frameworks/xla/module_index.h"
-#include "resolve/op_records.h"
+#include "frameworks/xla/op_records.h"
 
 #define MAX_ADDRESSES 500000
 #define MAX_KEPT_INSTRUCTIONS 2000000

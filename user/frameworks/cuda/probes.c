@@ -1,4 +1,4 @@
-#include "frameworks/cuda/cuda.h"
+#include "frameworks/cuda/probes.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "resolve/compiles.h"
+#include "frameworks/xla/compiles.h"
 
 #include "frameworks/python/python_threads.h"
 #include "frameworks/xla/avals.h"

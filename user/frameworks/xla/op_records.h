@@ -2,9 +2,9 @@
  */
 #pragma once
 
+#include "frameworks/job.h"
 #include "frameworks/xla/thunk.h"
 #include "hlo/module.h"
-#include "resolve/resolved_process.h"
 
 /* Returns a new id each time. `module` and `instruction` are NULL if they could not be read. */
 uint32_t op_records_write(struct resolved_process *process, const struct thunk *thunk,

@@ -1,8 +1,8 @@
 /* What the resolver knows of one process: its code, its Python and its XLA. */
 #pragma once
 
+#include "capture/definitions.h"
 #include "frameworks/xla/xla_view.h"
-#include "resolve/definitions.h"
 #include "resolve/resolver.h"
 #include "symbols/bare_code.h"
 #include "symbols/code_map.h"
