@@ -9,6 +9,7 @@
 #include <bpf/bpf_tracing.h>
 
 #include "bpf_events.h"
+#include "frameworks/table.h"
 
 /* The recorder sets the size. */
 struct {
@@ -30,13 +31,13 @@ struct {
     __type(value, __u64);
 } targets __weak SEC(".maps");
 
-/* For the targets that run a CPython that we know. */
+/* For the targets that run an interpreter whose frames can be read. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, MAX_TARGETS);
     __type(key, __u32);
-    __type(value, struct python_layout);
-} pythons __weak SEC(".maps");
+    __type(value, struct interpreter_layout);
+} interpreters __weak SEC(".maps");
 
 /* When each target last freed a module or generated code. The recorder reads those some time after
  * an event, and trusts what it read only if nothing has been freed since. */
@@ -50,7 +51,6 @@ struct {
 /* What is kept for each thread is found by its id's low bits, and checked before it is used. */
 #define THREAD_SLOTS 4096
 
-extern struct known_thread known_threads[THREAD_SLOTS];
 extern struct counters counters;
 extern __u32 recording;
 extern __u64 lost_events;
@@ -92,11 +92,12 @@ static __always_inline __u32 target_pid(struct task_struct *task)
     return pid && bpf_map_lookup_elem(&targets, &pid) ? pid : 0;
 }
 
-static __always_inline void fill_header(struct event_header *header, enum event_type type,
-                                        __u32 pid, __u32 tid)
+static __always_inline void fill_header(struct event_header *header, __u16 type, __u32 pid,
+                                        __u32 tid)
 {
     header->time = bpf_ktime_get_boot_ns();
     header->type = type;
+    header->framework = NO_FRAMEWORK;
     header->losses = lost_events;
     header->pid = pid;
     header->tid = tid;

@@ -5,7 +5,6 @@
  */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-struct known_thread known_threads[THREAD_SLOTS];
 struct counters counters;
 __u32 recording;
 __u64 lost_events;
@@ -65,11 +64,11 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
     if (!pid)
         return 0;
     if (child->tgid != parent->tgid) {
-        struct python_layout *python = bpf_map_lookup_elem(&pythons, &pid);
+        struct interpreter_layout *layout = bpf_map_lookup_elem(&interpreters, &pid);
         __u32 child_pid = process_id(child);
 
-        if (python)
-            bpf_map_update_elem(&pythons, &child_pid, python, BPF_ANY);
+        if (layout)
+            bpf_map_update_elem(&interpreters, &child_pid, layout, BPF_ANY);
         start_program(child_pid);
     }
     submit_named(EVENT_FORK, child, child->comm, pid);
@@ -83,7 +82,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
 
     if (!pid)
         return 0;
-    bpf_map_delete_elem(&pythons, &pid);
+    bpf_map_delete_elem(&interpreters, &pid);
     start_program(pid);
     submit_named(EVENT_EXEC, task, task->comm, 0);
     return 0;
@@ -114,7 +113,7 @@ int BPF_PROG(on_exit, struct task_struct *task)
     if (event.last) {
         bpf_map_delete_elem(&targets, &pid);
         note_change();
-        bpf_map_delete_elem(&pythons, &pid);
+        bpf_map_delete_elem(&interpreters, &pid);
     }
     return 0;
 }

@@ -1,18 +1,7 @@
 /* The program behind every uprobe. The attach cookie says what to do at each one. */
-#include "frameworks/python/frames.bpf.h"
-#include "frameworks/python/values.bpf.h"
-#include "frameworks/xla/ops.bpf.h"
-#include "stack_copy.h"
+#include "frameworks/probes.bpf.h"
+#include "probes.h"
 
-/* How many words before its ThunkExecutor a CpuExecutable may begin. */
-#define MAX_EXECUTABLE_WORDS 256
-
-/* A chain of calls has 512 bytes of stack in all. Inlined, the handlers would together need more.
- */
-#define HANDLER static __noinline void
-
-#define MAX_IDLE_THUNKS 64
-#define JIT_UNREGISTER 2
 #define HITS_PER_BELL 256 /* about a millisecond of the job's time, for the governor to look at */
 
 struct {
@@ -21,106 +10,6 @@ struct {
     __type(key, __u32);
     __type(value, struct attachment);
 } attachments SEC(".maps");
-
-/* These events are too big for the BPF stack, and a uprobe can be preempted, which rules out a
- * buffer for each CPU. */
-union scratch {
-    struct annotation_buffer annotation;
-    __u64 dispatch[SIZE_WITH_FRAMES(struct dispatch_event, callers, USUAL_PYTHON_FRAMES) / 8];
-};
-
-struct {
-    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-    __uint(map_flags, BPF_F_NO_PREALLOC);
-    __type(key, int);
-    __type(value, union scratch);
-} scratches SEC(".maps");
-
-static __always_inline union probe_cookie cookie_of(struct pt_regs *ctx)
-{
-    return (union probe_cookie){.bits = bpf_get_attach_cookie(ctx)};
-}
-
-static __always_inline union scratch *get_scratch(struct task_struct *task)
-{
-    union scratch *scratch =
-        bpf_task_storage_get(&scratches, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-
-    if (!scratch)
-        __sync_fetch_and_add(&lost_events, 1);
-    return scratch;
-}
-
-/* The HloModule of the executable that holds `thunks` as a member, if it starts `offset` before. */
-static __always_inline __u64 module_at(__u64 thunks, __u64 offset,
-                                       const struct runtime_layout *layout)
-{
-    if (read_u64(thunks - offset) != layout->executable_vtable)
-        return 0;
-
-    __u64 module = read_u64(thunks - offset + layout->executable_module);
-    return read_u64(module) == layout->module_vtable ? module : 0;
-}
-
-static __always_inline __u64 find_module(struct attachment *live, __u64 thunks)
-{
-    if (!live->layout.executable_vtable)
-        return 0;
-    if (live->thunks_offset)
-        return module_at(thunks, live->thunks_offset, &live->layout);
-
-    for (__u64 offset = 8; offset <= 8ULL * MAX_EXECUTABLE_WORDS; offset += 8) {
-        if (read_u64(thunks - offset) != live->layout.executable_vtable)
-            continue;
-
-        __u64 module = module_at(thunks, offset, &live->layout);
-        if (module)
-            live->thunks_offset = offset;
-        return module;
-    }
-    return 0;
-}
-
-/* An executor begins with a vector of its thunks. */
-static __always_inline bool has_only_copies(__u64 executor, const struct runtime_layout *layout)
-{
-    __u64 ends[2];
-
-    if (bpf_probe_read_user(ends, sizeof(ends), (void *)executor) ||
-        ends[1] - ends[0] > 8ULL * MAX_IDLE_THUNKS)
-        return false;
-    for (__u64 i = 0; i < MAX_IDLE_THUNKS && ends[0] + 8 * i < ends[1]; i++)
-        if (read_u64(read_u64(ends[0] + 8 * i)) != layout->copy_vtable)
-            return false;
-    return true;
-}
-
-/* At a call of ThunkExecutor::Execute(params). Returns the size of the module's name. */
-static __always_inline __u64 read_execution(struct pt_regs *ctx, struct probe_event *event,
-                                            struct attachment *live)
-{
-    const struct runtime_layout *layout = &live->layout;
-    __u64 collective = read_u64(RETURNING_ARG2(ctx) + layout->params_collective);
-    __u64 module = find_module(live, RETURNING_ARG1(ctx));
-
-    event->module = module;
-    event->only_copies = has_only_copies(RETURNING_ARG1(ctx), layout);
-    event->key = read_u32(collective);
-    event->device = read_u32(collective + 8);
-    return module ? read_name(event, module + layout->module_name, layout) : 0;
-}
-
-/* At GpuExecutable::ExecuteThunks. */
-static __always_inline __u64 read_gpu_execution(struct pt_regs *ctx, struct probe_event *event,
-                                                const struct runtime_layout *layout)
-{
-    __u64 module = read_u64(RETURNING_ARG1(ctx) + layout->executable_module);
-
-    if (read_u64(module) != layout->module_vtable)
-        return 0;
-    event->module = module;
-    return read_name(event, module + layout->module_name, layout);
-}
 
 /* The two C++ libraries have a string_view's pointer and size in opposite orders. */
 static __always_inline __u64 read_named_argument(struct pt_regs *ctx, struct probe_event *event,
@@ -143,206 +32,13 @@ static __always_inline __u64 read_named_argument(struct pt_regs *ctx, struct pro
     return copy_name(event, first > second ? first : second, first > second ? second : first);
 }
 
-/* nanobind's trampolines get the Python arguments, `self` first, as their second argument. */
-static __always_inline __u64 python_argument(struct pt_regs *ctx, __u64 index)
-{
-    return read_u64(PT_REGS_PARM2(ctx) + 8 * index);
-}
-
-/* The C++ object inside `self`, which is all that its destructor is told. */
-static __always_inline __u64 annotation_object(struct pt_regs *ctx,
-                                               const struct runtime_layout *layout)
-{
-    __u64 self = python_argument(ctx, 0);
-
-    return self + (__s32)read_u32(self + layout->instance_offset);
-}
-
-HANDLER submit_annotation(struct pt_regs *ctx, __u8 action, const struct attachment *live)
-{
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct annotation_buffer *buffer = (void *)get_scratch(task);
-    __u64 keywords_index = 1;
-
-    if (!buffer)
-        return;
-    buffer->used = 0;
-    if (action == ACTION_ANNOTATION_INIT)
-        append_value(buffer, python_argument(ctx, keywords_index++), &live->layout);
-    append_keywords(buffer, python_argument(ctx, keywords_index), &live->layout);
-
-    buffer->event.stack = PT_REGS_SP(ctx);
-    buffer->event.object = annotation_object(ctx, &live->layout);
-    buffer->event.action = action;
-    fill_header(&buffer->event.header, EVENT_ANNOTATION, live->pid, thread_id(task));
-
-    __u64 used = buffer->used;
-    if (used <= sizeof(buffer->event.values))
-        submit(&buffer->event, offsetof(struct annotation_event, values) + used);
-}
-
-static __always_inline void fill_probe(struct probe_event *event, struct pt_regs *ctx,
-                                       union probe_cookie cookie, const struct attachment *live,
-                                       __u64 name_size)
-{
-    event->stack = PT_REGS_SP(ctx);
-    event->action = cookie.action;
-    event->kind = cookie.kind;
-    event->label = cookie.label;
-    event->group = live->group;
-    event->name_size = name_size;
-    fill_header(&event->header, EVENT_PROBE, live->pid, thread_id(bpf_get_current_task_btf()));
-}
-
-/* For an event that is rare enough to take room for the deepest stack. */
-static __always_inline void *reserve(const __u64 size)
-{
-    void *event = recording ? bpf_ringbuf_reserve(&events, size, 0) : NULL;
-
-    if (recording && !event)
-        __sync_fetch_and_add(&lost_events, 1);
-    return event;
-}
-
-static __always_inline void fill_dispatch(struct dispatch_event *event, struct pt_regs *ctx,
-                                          const struct attachment *live)
-{
-    __u64 name_size = 0;
-
-    __builtin_memset(&event->probe, 0, offsetof(struct probe_event, name));
-    event->probe.key = PT_REGS_PARM1(ctx);
-    if (live->layout.function_name)
-        name_size = read_name(&event->probe, PT_REGS_PARM1(ctx) + live->layout.function_name,
-                              &live->layout);
-    fill_probe(&event->probe, ctx, cookie_of(ctx), live, name_size);
-}
-
-HANDLER submit_deep_dispatch(struct pt_regs *ctx, const struct attachment *live)
-{
-    struct dispatch_event *event = reserve(sizeof(*event));
-
-    if (!event)
-        return;
-    copy_python_stack(&event->callers, bpf_get_current_task_btf(), live->pid, false,
-                      MAX_PYTHON_FRAMES);
-    fill_dispatch(event, ctx, live);
-    bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
-}
-
-/* Returns false, and sends nothing, if the stack is deeper than usual. */
-static __noinline bool submit_dispatch(struct pt_regs *ctx, const struct attachment *live)
-{
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct dispatch_event *event = (void *)get_scratch(task);
-
-    if (!event)
-        return true;
-    copy_python_stack(&event->callers, task, live->pid, false, USUAL_PYTHON_FRAMES);
-    if (event->callers.is_cut)
-        return false;
-    fill_dispatch(event, ctx, live);
-
-    __u64 depth = event->callers.depth;
-    if (depth <= USUAL_PYTHON_FRAMES)
-        submit(event, SIZE_WITH_FRAMES(struct dispatch_event, callers, depth));
-    return true;
-}
-
-HANDLER submit_compile(struct pt_regs *ctx, const struct attachment *live)
-{
-    const struct python_layout *layout = bpf_map_lookup_elem(&pythons, &live->pid);
-    struct compile_event *event = reserve(sizeof(*event));
-
-    if (!event)
-        return;
-
-    __builtin_memset(&event->probe, 0, offsetof(struct probe_event, name));
-    copy_python_stack(&event->callers, bpf_get_current_task_btf(), live->pid, true,
-                      MAX_PYTHON_FRAMES);
-    for (int i = 0; layout && i < COMPILE_FRAMES; i++)
-        bpf_probe_read_user(event->locals[i], sizeof(event->locals[i]),
-                            (void *)(event->callers.frames[i].anchor + layout->frame_locals));
-    fill_probe(&event->probe, ctx, cookie_of(ctx), live, 0);
-    bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
-}
-
-/* At ThreadPoolTempl::ScheduleWithHint(function). The stack tells which op the task is for. */
-HANDLER submit_task(struct pt_regs *ctx, const struct attachment *live)
-{
-    struct stack_event *event = copy_stack(bpf_get_current_task_btf(), EVENT_TASK, 0);
-
-    if (!event) {
-        __sync_fetch_and_add(&counters.skipped_tasks, 1);
-        return;
-    }
-    event->task_address = PT_REGS_PARM2(ctx);
-    bpf_probe_read_user(event->task, sizeof(event->task), (void *)event->task_address);
-    submit_stack(event, EVENT_TASK, live->pid);
-}
-
-static __always_inline void note_free(__u32 pid)
-{
-    __u64 now = bpf_ktime_get_boot_ns();
-
-    bpf_map_update_elem(&last_frees, &pid, &now, BPF_ANY);
-}
-
-HANDLER submit_probe(struct pt_regs *ctx, struct attachment *live)
+HANDLER submit_span(struct pt_regs *ctx, const struct attachment *live)
 {
     union probe_cookie cookie = cookie_of(ctx);
-    const struct runtime_layout *layout = &live->layout;
     struct probe_event event = {};
-    __u64 name_size = 0;
+    bool is_named = cookie.action == ACTION_BEGIN_VIEW || cookie.action == ACTION_BEGIN_TEXT;
 
-    switch (cookie.action) {
-    case ACTION_MODULE_FREE:
-        event.key = (__u32)PT_REGS_PARM2(ctx);
-        note_free(live->pid);
-        ring_bell();
-        break;
-    case ACTION_JIT_CHANGE: /* the descriptor has the action at 4, and the entry at 8 */
-        if (read_u32(layout->jit_descriptor + 4) == JIT_UNREGISTER) {
-            event.key = read_u64(layout->jit_descriptor + 8);
-            note_free(live->pid);
-        }
-        break;
-    case ACTION_LAUNCH: /* Execute(span of arguments, options): the options begin with the id */
-        event.key = read_u32(RETURNING_ARG4(ctx));
-        break;
-    case ACTION_RUN_ID:
-    case ACTION_RUN_FAILED:
-        event.key = (__u32)PT_REGS_PARM2(ctx);
-        break;
-    case ACTION_EXECUTION:
-        name_size = read_execution(ctx, &event, live);
-        break;
-    case ACTION_GPU_EXECUTION:
-        name_size = read_gpu_execution(ctx, &event, layout);
-        break;
-    case ACTION_RESERVE:
-        event.key = PT_REGS_PARM1(ctx);
-        event.module = PT_REGS_PARM2(ctx);
-        break;
-    case ACTION_RELEASE: /* it begins with its semaphore, unless it has been moved from */
-        event.key = PT_REGS_PARM1(ctx);
-        if (!read_u64(event.key))
-            return;
-        break;
-    case ACTION_BEGIN_VIEW:
-    case ACTION_BEGIN_TEXT:
-        name_size = read_named_argument(ctx, &event, cookie);
-        break;
-    case ACTION_ANNOTATION_EXIT:
-        event.key = annotation_object(ctx, layout);
-        break;
-    case ACTION_ANNOTATION_FREE:
-        event.key = PT_REGS_PARM1(ctx);
-        break;
-    default:
-        break;
-    }
-    fill_probe(&event, ctx, cookie, live, name_size);
-    submit(&event, offsetof(struct probe_event, name) + (name_size & (MAX_NAME_SIZE - 1)));
+    submit_probe(&event, ctx, live, is_named ? read_named_argument(ctx, &event, cookie) : 0);
 }
 
 SEC("uprobe")
@@ -363,21 +59,10 @@ int on_probe(struct pt_regs *ctx)
 
     __u64 began = bpf_ktime_get_ns();
     bool is_deep = false;
-    if (cookie.action == ACTION_ANNOTATION_INIT || cookie.action == ACTION_ANNOTATION_METADATA)
-        submit_annotation(ctx, cookie.action, live);
-    else if (cookie.action == ACTION_DISPATCH)
-        is_deep = !submit_dispatch(ctx, live);
-    else if (cookie.action == ACTION_COMPILE)
-        submit_compile(ctx, live);
-    else if (cookie.action == ACTION_SCHEDULE_TASK)
-        submit_task(ctx, live);
-    else if (cookie.action >= ACTION_OP_CALL)
-        submit_op(ctx, cookie.action, live->pid);
+    if (cookie.action < FIRST_OWN_ACTION)
+        submit_span(ctx, live);
     else
-        submit_probe(ctx, live);
-
-    if (is_deep)
-        submit_deep_dispatch(ctx, live);
+        is_deep = framework_on_probe(ctx, cookie.action, live);
 
     /* A hit that took longer than this was preempted, which is not its cost. */
     __u64 longest = is_deep ? 500000 : 50000;

@@ -68,7 +68,7 @@ int on_timer(void *ctx)
     event->kernel_depth = kernel_size > 0 ? (__u64)kernel_size / 8 : 0;
     event->cpu = bpf_get_smp_processor_id();
     event->period_ns = sample_period_ns;
-    submit_stack(event, EVENT_SAMPLE, pid);
+    submit_stack(event, EVENT_SAMPLE, pid, NO_FRAMEWORK);
     __sync_fetch_and_add(&counters.samples, 1);
     __sync_fetch_and_add(&counters.sample_ns, bpf_ktime_get_ns() - began);
     return 0;

@@ -77,7 +77,7 @@ static __always_inline void submit_wait(struct task_struct *task, __u32 tid, __u
     if (!event)
         return;
     event->wait = describe_wait(task, state);
-    submit_stack(event, EVENT_WAIT, pid);
+    submit_stack(event, EVENT_WAIT, pid, NO_FRAMEWORK);
     __sync_fetch_and_add(&counters.wait_stacks, 1);
 }
 

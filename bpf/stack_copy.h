@@ -1,7 +1,7 @@
 /* Copying a thread's registers and native stack into the ring, for the recorder to unwind. */
 #pragma once
 
-#include "frameworks/python/frames.bpf.h"
+#include "frameworks/interpreter.bpf.h"
 
 #define PIECE_SIZE 1024ULL
 #define MAX_TASK_STACK (64 << 10)
@@ -110,8 +110,10 @@ static __always_inline struct stack_event *copy_stacks(struct task_struct *task,
     return event;
 }
 
-static __always_inline void submit_stack(struct stack_event *event, enum event_type type, __u32 pid)
+static __always_inline void submit_stack(struct stack_event *event, enum event_type type, __u32 pid,
+                                         enum framework_id framework)
 {
     fill_header(&event->header, type, pid, thread_id(bpf_get_current_task_btf()));
+    event->header.framework = framework;
     bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
 }

@@ -1,7 +1,6 @@
-/* Reading a job's C++ objects. A read that fails gives zeros, which no check accepts. */
+/* Reading a job's memory. A read that fails gives zeros, which no check accepts. */
 #pragma once
 
-#include "frameworks/xla/string_layout.h"
 #include "registers.h"
 
 static __always_inline __u64 read_u64(__u64 address)
@@ -36,20 +35,4 @@ static __always_inline __u64 copy_name(struct probe_event *event, __u64 data, __
     barrier_var(size);
     size &= MAX_NAME_SIZE - 1;
     return bpf_probe_read_user(event->name, size, (void *)data) ? 0 : size;
-}
-
-/* Copies the std::string at `address` into the event's name, and returns its size. Returns 0 if
- * the bytes there break the string's invariants. */
-static __always_inline __u64 read_name(struct probe_event *event, __u64 address,
-                                       const struct runtime_layout *layout)
-{
-    __u64 words[STRING_WORDS];
-
-    bpf_probe_read_user(words, sizeof(words), (void *)address);
-
-    struct string_layout string = string_layout_of(words, address, layout->libcxx_strings);
-    if (string.size > string.capacity || string.capacity >> 24 ||
-        read_u8(string.data + string.size) != 0)
-        return 0;
-    return copy_name(event, string.data, string.size);
 }

@@ -27,7 +27,8 @@ enum gpu_work_kind {
     GPU_MEMSET = 3,
 };
 
-/* Probes go on and off by group, for one process at a time. */
+/* Probes go on and off by group, for one process at a time. A group says what its probes are for,
+ * so several frameworks can have probes in one. */
 enum probe_group {
     GROUP_LAUNCH = 0, /* dispatch, launch and execution */
     GROUP_ANNOTATION = 1,
@@ -42,10 +43,11 @@ enum probe_group {
     GROUP_NVTX = 10,
     GROUP_NONE = 15,   /* of a span that the helper saw, and no probe */
     GROUP_NATIVE = 16, /* GROUP_NATIVE + n is the nth --probe */
+    GROUP_OWN = 48,    /* from here on, a framework names its own, and the capture has the names */
 };
 
-#define MAX_NATIVE_PROBES 32
-#define GROUP_COUNT (GROUP_NATIVE + MAX_NATIVE_PROBES)
+#define MAX_NATIVE_PROBES (GROUP_OWN - GROUP_NATIVE)
+#define GROUP_COUNT 64
 
 static inline const char *probe_group_name(unsigned group)
 {

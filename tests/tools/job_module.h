@@ -6,7 +6,9 @@
 
 #include "base/clock.h"
 #include "frameworks/inspector.h"
+#include "frameworks/python/facts.h"
 #include "frameworks/xla/cxx.h"
+#include "frameworks/xla/facts.h"
 #include "frameworks/xla/hlo_reader.h"
 #include "frameworks/xla/hlo_registry.h"
 #include "target/process.h"
@@ -28,15 +30,17 @@ static inline struct hlo_module *job_module_read(struct job_module *job,
     job->memory = process_memory((pid_t)strtol(pid, NULL, 10));
 
     g_autoptr(Inspection) inspection = inspect(inspector, job->memory.pid, NULL);
-    if (!inspection || !inspection->jaxlib || !inspection->jaxlib->symbols) {
+    if (!inspection || !xla_facts(&inspection->facts)->jaxlib ||
+        !xla_facts(&inspection->facts)->jaxlib->symbols) {
         fail(error, "there is no jaxlib to read");
         return NULL;
     }
-    job->view = (struct xla_view){&job->memory.memory, inspection->jaxlib->symbols,
-                                  inspection->jaxlib_bias};
-    job->descriptor = inspection->jaxlib->layout.jit_descriptor + job->view.bias;
-    job->python = inspection->python_view;
-    job->module_offset = inspection->jaxlib->layout.executable_module;
+    job->view =
+        (struct xla_view){&job->memory.memory, xla_facts(&inspection->facts)->jaxlib->symbols,
+                          xla_facts(&inspection->facts)->bias};
+    job->descriptor = xla_facts(&inspection->facts)->jaxlib->layout.jit_descriptor + job->view.bias;
+    job->python = python_facts(&inspection->facts)->view;
+    job->module_offset = xla_facts(&inspection->facts)->jaxlib->layout.executable_module;
     job->began = clock_now();
 
     g_autoptr(GArray) registered = hlo_registry_list(&job->view, HLO_ANY_ID);

@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include "budget/governor.h"
+#include "frameworks/framework.h"
 
 #define TICK_NS 5000000
 #define TICKS_PER_UPDATE 40
@@ -27,7 +28,8 @@ static struct outcome simulate(const struct job *job, struct governor_options op
     unsigned ticks = seconds * (1000000000 / TICK_NS);
     double samples = 0;
 
-    governor_init(&governor, &options, (struct prices){1000, 10000, 5000});
+    governor_init(&governor, &options, (struct prices){1000, 10000, 5000},
+                  frameworks_group_traits());
     process_budget_init(&process, &governor);
     for (unsigned tick = 1; tick <= ticks; tick++) {
         struct process_budget_reading reading = {

@@ -1,23 +1,26 @@
 #include "support.h"
 
+#include "model/ids.h"
 #include "model/programs.h"
 
 /* `op_names` are the op's own and then its members'. */
 static void check(const char *const *op_names, const char *place, const char *scope_list)
 {
     struct programs *programs = programs_new();
-    struct catalog *catalog = catalog_new(programs, NULL);
+    struct catalog *catalog = catalog_new(NULL);
+    struct ids *ids = ids_new(catalog, programs);
 
     for (size_t i = 0; op_names[i]; i++)
-        catalog_take(catalog, &(struct record){i ? RECORD_OP_MEMBER : RECORD_OP, .op = {1},
-                                               .strings = (const char *[]){op_names[i], "", "jit_f",
-                                                                           "fusion", "jit(f)"},
-                                               .string_count = 5});
+        ids_take(ids, &(struct record){
+                          i ? RECORD_OP_MEMBER : RECORD_OP, .op = {1},
+                          .strings = (const char *[]){op_names[i], "", "jit_f", "fusion", "jit(f)"},
+                          .string_count = 5});
 
-    const struct op *op = catalog_op(catalog, 1);
+    const struct op *op = ids_op(ids, 1);
     g_autofree char *path = scope_path(op->scope);
     assert_string_equal(path, place);
     assert_string_equal(op->scope_list ? op->scope_list : "", scope_list);
+    ids_free(ids);
     catalog_free(catalog);
     programs_free(programs);
 }

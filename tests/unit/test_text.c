@@ -1,5 +1,6 @@
 #include "support.h"
 
+#include "base/quantity.h"
 #include "base/text.h"
 
 static void durations_are_read_in_each_unit(void **state)
@@ -14,11 +15,11 @@ static void durations_are_read_in_each_unit(void **state)
     uint64_t ns;
 
     for (size_t i = 0; i < G_N_ELEMENTS(good); i++) {
-        assert_true(text_to_duration(good[i].text, &ns, NULL));
+        assert_true(quantity_read_duration(good[i].text, &ns, NULL));
         assert_int_equal(ns, good[i].ms * 1000000);
     }
     for (size_t i = 0; i < G_N_ELEMENTS(bad); i++)
-        assert_false(text_to_duration(bad[i], &ns, NULL));
+        assert_false(quantity_read_duration(bad[i], &ns, NULL));
 }
 
 static void a_jobs_text_cannot_steer_the_terminal(void **state)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/breakdown.h"
+#include "analysis/totals.h"
 #include "model/scope_names.h"
 #include "replay/replay.h"
 
@@ -138,7 +139,7 @@ static void enter_stretch(const struct ledger *ledger, const struct side *side,
     double executions = 0;
 
     enter(ledger, COMPARED_STEP, "step", side->step_ns[ledger->stretch]);
-    tally_list(tally, SPAN_EXECUTION, modules);
+    totals_list(tally, SPAN_EXECUTION, modules);
     for (size_t i = 0; i < modules->len; i++)
         executions += (double)((const struct tally_row *)modules->pdata[i])->whole;
     for (size_t i = 0; i < modules->len; i++) {

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "analysis/counts.h"
-
 /* A job can put its step number into an annotation's name. */
 #define MAX_ROWS 100000
 #define PROGRAM_KEY(process, program)                                                              \
@@ -102,7 +100,7 @@ static void note_time(struct spacing *spacing, uint64_t time)
     spacing->latest = time;
 }
 
-static void add_sums(struct tally_sums *sums, const struct tally_sums *more, double times)
+void tally_add_sums(struct tally_sums *sums, const struct tally_sums *more, double times)
 {
     sums->launches += more->launches * times;
     sums->spans += more->spans * times;
@@ -122,8 +120,8 @@ static void observe(struct sink *sink, struct tally_row *row, struct tally_sums 
                                 rows = g_ptr_array_new());
         g_ptr_array_add(rows, row);
     }
-    add_sums(&row->in_window, &seen, 1);
-    add_sums(&row->sums, &seen, 1);
+    tally_add_sums(&row->in_window, &seen, 1);
+    tally_add_sums(&row->sums, &seen, 1);
 }
 
 static void add_weight(struct sink *sink, const struct window_weight *weight)
@@ -135,7 +133,7 @@ static void add_weight(struct sink *sink, const struct window_weight *weight)
     for (size_t i = 0; rows && i < rows->len; i++) {
         struct tally_row *row = rows->pdata[i];
 
-        add_sums(&row->sums, &row->in_window, weight->extra);
+        tally_add_sums(&row->sums, &row->in_window, weight->extra);
         row->in_window = (struct tally_sums){0};
         row->scaled |= weight->extra > 0;
     }
@@ -355,47 +353,6 @@ void tally_free(struct tally *tally)
     g_free(tally);
 }
 
-/* A module that ran only in the governor's gaps has nothing but samples. */
-static double weight_of(const struct tally_row *row)
-{
-    return row->sums.wall_ns > 0 ? row->sums.wall_ns : (double)row->op_cpu_ns;
-}
-
-static int compare_rows(const void *left, const void *right)
-{
-    const struct tally_row *a = *(struct tally_row *const *)left;
-    const struct tally_row *b = *(struct tally_row *const *)right;
-
-    if (a->gpu_ns != b->gpu_ns)
-        return a->gpu_ns > b->gpu_ns ? -1 : 1;
-    if (weight_of(a) != weight_of(b))
-        return weight_of(a) > weight_of(b) ? -1 : 1;
-    return strcmp(a->name, b->name);
-}
-
-static void merge(struct tally_row *sum, const struct tally_row *part)
-{
-    struct count launches = part->kind == SPAN_EXECUTION ? count_launches(part) : (struct count){0};
-    struct count spans = count_spans(part);
-
-    /* The windows' times stand for as many spans as there were. */
-    add_sums(&sum->sums, &part->sums,
-             part->scaled && part->sums.spans > 0 ? (double)spans.value / part->sums.spans : 1);
-    count_add(&sum->launches, &launches);
-    count_add(&sum->spans, &spans);
-    sum->observed += part->observed;
-    sum->whole += part->whole;
-    sum->truncated += part->truncated;
-    sum->whole_ns += part->whole_ns;
-    sum->max_ns = MAX(sum->max_ns, part->max_ns);
-    sum->op_cpu_ns += part->op_cpu_ns;
-    sum->gpu_ns += part->gpu_ns;
-    for (size_t i = 0; part->by_device && i < MAX_GPUS; i++)
-        sum->by_device->ns[i] += part->by_device->ns[i];
-    sum->guessed |= part->guessed;
-    sum->scaled |= part->scaled;
-}
-
 const struct tally_row *tally_find_module(const struct tally *tally, const struct process *process,
                                           const char *module)
 {
@@ -409,48 +366,4 @@ const struct tally_program *tally_find_program(const struct tally *tally,
                                                const struct process *process, uint64_t program)
 {
     return g_hash_table_lookup(tally->programs, PROGRAM_KEY(process, program));
-}
-
-/* A counter names all the modules that share it, and those that are new, whether or not they ran.
- */
-static bool has_run(const struct tally_row *row)
-{
-    return row->kind != SPAN_EXECUTION || row->whole || row->truncated || row->op_cpu_ns ||
-           row->gpu_ns || row->observed || count_launches(row).value;
-}
-
-/* One block, with a module's times by device at its end. */
-static struct tally_row *new_sum(const struct tally *tally, const struct tally_row *part)
-{
-    bool is_module = part->kind == SPAN_EXECUTION;
-    struct tally_row *sum = g_malloc0(sizeof(*sum) + (is_module ? sizeof(*sum->by_device) : 0));
-
-    *sum = (struct tally_row){.name = part->name, .kind = part->kind, .idle = part->idle};
-    if (is_module) {
-        sum->by_device = (struct device_times *)(sum + 1);
-        sum->by_device->is_one_of_several = tally->has_several_gpus;
-    }
-    return sum;
-}
-
-void tally_list(const struct tally *tally, enum span_kind kind, GPtrArray *rows)
-{
-    g_autoptr(GHashTable) sums = g_hash_table_new(g_str_hash, g_str_equal);
-    GHashTableIter iterator;
-    const struct tally_row *part;
-
-    g_hash_table_iter_init(&iterator, tally->rows);
-    while (g_hash_table_iter_next(&iterator, (void **)&part, NULL)) {
-        if (part->kind != kind || !has_run(part))
-            continue;
-
-        struct tally_row *sum = g_hash_table_lookup(sums, part->name);
-        if (!sum) {
-            sum = new_sum(tally, part);
-            g_hash_table_insert(sums, (char *)sum->name, sum);
-            g_ptr_array_add(rows, sum);
-        }
-        merge(sum, part);
-    }
-    g_ptr_array_sort(rows, compare_rows);
 }

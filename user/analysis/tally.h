@@ -57,11 +57,11 @@ struct tally_program {
 struct tally_row {
     const char *name;
     enum span_kind kind;
-    const struct process *process; /* tally_list() merges the processes */
+    const struct process *process; /* totals_list() merges the processes */
     uint32_t group;
     struct tally_sums sums;      /* scaled up for the governor's gaps */
     struct tally_sums in_window; /* since the last struct window_weight */
-    struct count launches;       /* only tally_list() fills in these two */
+    struct count launches;       /* only totals_list() fills in these two */
     struct count spans;
     struct tally_counted counted;
     struct spacing spacing;
@@ -119,9 +119,7 @@ void tally_free(struct tally *tally);
 typedef struct tally Tally;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Tally, tally_free)
 
-/* Appends new rows of one kind to `rows`, and sorts it by time,
- * the longest first. Free each with g_free(). */
-void tally_list(const struct tally *tally, enum span_kind kind, GPtrArray *rows);
+void tally_add_sums(struct tally_sums *sums, const struct tally_sums *more, double times);
 
 /* These give NULL if there is none. */
 const struct tally_row *tally_find_module(const struct tally *tally, const struct process *process,

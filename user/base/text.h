@@ -1,4 +1,4 @@
-/* Text for people: durations in both directions, and a job's text made safe to print. Every
+/* Text for people: durations, and a job's text made safe to print. Every
  * function that returns `char *` returns a string for the caller to g_free(). */
 #pragma once
 
@@ -15,12 +15,6 @@ size_t text_width(const char *text);
 
 /* "1.50 ms", "2.00 s" */
 char *text_from_duration(uint64_t ns);
-
-/* Reads "500ms", "10s", "2m", "1h" or bare seconds. */
-bool text_to_duration(const char *text, uint64_t *ns, GError **error);
-
-/* Reads "512M", "2G", "100KiB" or bare bytes. */
-bool text_to_size(const char *text, uint64_t *bytes);
 
 /* "s" unless `count` is 1. */
 const char *plural(uint64_t count);

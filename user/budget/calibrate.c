@@ -65,7 +65,7 @@ static void time_traps(struct loader *loader, struct prices *prices)
 
     struct probe_plan plan = {.file = file, .probes = probes};
     struct loader_attachment *attachment =
-        file && probes->len ? loader_attach(loader, getpid(), 0, &plan, NULL) : NULL;
+        file && probes->len ? loader_attach(loader, getpid(), &plan, NULL) : NULL;
     if (!attachment)
         return;
     prices->trap_ns = time_calls(calibration_emulated);

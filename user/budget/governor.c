@@ -82,11 +82,24 @@ void governor_change(struct governor *governor, const struct governor_options *o
 }
 
 void governor_init(struct governor *governor, const struct governor_options *options,
-                   struct prices prices)
+                   struct prices prices, const struct group_traits traits[GROUP_COUNT])
 {
     *governor = (struct governor){
         .prices = prices, .busy_cores = 1, .crowding = 1, .sample_ns = (double)prices.interrupt_ns};
+    for (unsigned group = 0; group < GROUP_COUNT; group++) {
+        unsigned turn = group;
+
+        for (; turn > 0 && traits[governor->turns[turn - 1]].rank > traits[group].rank; turn--)
+            governor->turns[turn] = governor->turns[turn - 1];
+        governor->turns[turn] = group;
+        governor->traits[group] = traits[group];
+    }
     governor_change(governor, options);
+}
+
+static bool has_need(const struct governor *governor, size_t group, enum group_need need)
+{
+    return governor->traits[group].need == need;
 }
 
 static void choose_hertz(struct governor *governor)
@@ -162,7 +175,7 @@ uint64_t governor_price(struct governor *governor, unsigned group, uint64_t hits
 {
     double trap = (double)governor->prices.trap_ns * (1 - stepped_share) +
                   (double)governor->prices.step_ns * stepped_share;
-    double own = group == GROUP_TASK ? OWN_TASK_NS : OWN_EVENT_NS;
+    double own = has_need(governor, group, NEED_DETAIL) ? OWN_TASK_NS : OWN_EVENT_NS;
 
     governor->own_probe_ns += (double)hits * own;
     return (uint64_t)((double)hits * (trap * TRAP_SURCHARGE + own)) + bpf_ns;
@@ -171,10 +184,13 @@ uint64_t governor_price(struct governor *governor, unsigned group, uint64_t hits
 void process_budget_init(struct process_budget *process, const struct governor *governor)
 {
     *process = (struct process_budget){.term = governor->term};
-    for (size_t group = 0; group < GROUP_COUNT; group++)
+    for (size_t group = 0; group < GROUP_COUNT; group++) {
         process->accounts[group].credit_ns =
-            (group == GROUP_TASK ? FIRST_SAVINGS_OF_DETAIL : FIRST_SAVINGS) * savings_ns(governor);
-    process->accounts[GROUP_OP].paused = !governor->options.exact;
+            (has_need(governor, group, NEED_DETAIL) ? FIRST_SAVINGS_OF_DETAIL : FIRST_SAVINGS) *
+            savings_ns(governor);
+        process->accounts[group].paused =
+            has_need(governor, group, NEED_LAST) && !governor->options.exact;
+    }
 }
 
 /* Launches hold up the one thread that drives the job. Tasks and ops are on all of its threads.
@@ -183,11 +199,24 @@ static double cost_of(const struct governor *governor, const struct process_budg
                       size_t group)
 {
     return (double)reading->cost_ns[group] * governor->crowding /
-           (group == GROUP_TASK || group == GROUP_OP ? governor->busy_cores : 1);
+           (has_need(governor, group, NEED_DETAIL) || has_need(governor, group, NEED_LAST)
+                ? governor->busy_cores
+                : 1);
 }
 
-static void update_ops(struct account *account, const struct governor *governor,
-                       const struct process_budget_reading *reading, double spare)
+static double cost_with_followers(const struct governor *governor,
+                                  const struct process_budget_reading *reading, size_t leader)
+{
+    double cost_ns = cost_of(governor, reading, leader);
+
+    for (size_t group = 0; group < GROUP_COUNT; group++)
+        if (has_need(governor, group, NEED_LEADER) && governor->traits[group].leader == leader)
+            cost_ns += cost_of(governor, reading, group);
+    return cost_ns;
+}
+
+static void update_last(struct account *account, const struct governor *governor,
+                        const struct process_budget_reading *reading, size_t group, double spare)
 {
     double budget = governor->budget;
     double allowance = MAX(spare, LEAST_FOR_OPS * budget);
@@ -196,7 +225,7 @@ static void update_ops(struct account *account, const struct governor *governor,
         (governor->options.is_background || reading->op_samples < LEAST_OP_SAMPLES ||
          reading->runtime_samples > MOST_RUNTIME_SHARE * reading->op_samples))
         return;
-    settle(account, cost_of(governor, reading, GROUP_OP), (double)reading->elapsed_ns,
+    settle(account, cost_of(governor, reading, group), (double)reading->elapsed_ns,
            account->demand <= allowance ? allowance : FOR_HOT_OPS * budget,
            OP_SAVINGS * savings_ns(governor));
 }
@@ -204,8 +233,6 @@ static void update_ops(struct account *account, const struct governor *governor,
 static void share_out(struct process_budget *process, struct governor *governor,
                       const struct process_budget_reading *reading)
 {
-    static const size_t first[] = {GROUP_ANNOTATION, GROUP_LAUNCH, GROUP_NVTX, GROUP_GPU_OP,
-                                   GROUP_TASK,       GROUP_DRIVER, GROUP_CATCH};
     double budget = governor->budget;
     double full_sampling =
         governor->sample_ns * (governor->options.hertz ? governor->hertz : DEFAULT_HERTZ) / 1e9;
@@ -213,28 +240,33 @@ static void share_out(struct process_budget *process, struct governor *governor,
         governor->options.hertz ? full_sampling : LEAST_FOR_SAMPLES * governor->options.budget;
     double left = MAX(budget - governor->fixed - reserved, LEAST_FOR_PROBES * budget);
 
-    for (size_t i = 0; i < G_N_ELEMENTS(first) + MAX_NATIVE_PROBES; i++) {
-        size_t group = i < G_N_ELEMENTS(first) ? first[i] : GROUP_NATIVE + i - G_N_ELEMENTS(first);
+    for (size_t turn = 0; turn < GROUP_COUNT; turn++) {
+        size_t group = governor->turns[turn];
         struct account *account = &process->accounts[group];
-        double rationed = group == GROUP_TASK ? MIN(left, FOR_HOT_TASKS * budget)
-                                              : MIN(left / 2, FOR_A_HOT_GROUP * budget);
+        double rationed = has_need(governor, group, NEED_DETAIL)
+                              ? MIN(left, FOR_HOT_TASKS * budget)
+                              : MIN(left / 2, FOR_A_HOT_GROUP * budget);
         double allowance = account->demand <= left ? left : rationed;
 
-        if (!(reading->groups >> group & 1))
+        if (!(reading->groups >> group & 1) ||
+            !(has_need(governor, group, NEED_IN_TURN) || has_need(governor, group, NEED_DETAIL)))
             continue;
-        settle(account,
-               cost_of(governor, reading, group) +
-                   (group == GROUP_LAUNCH ? cost_of(governor, reading, GROUP_GPU_LAUNCH) : 0),
-               (double)reading->elapsed_ns, allowance, savings_ns(governor));
+        settle(account, cost_with_followers(governor, reading, group), (double)reading->elapsed_ns,
+               allowance, savings_ns(governor));
         left -= MIN(account->demand, allowance);
     }
-    /* A step needs both its launches and their work. */
-    process->accounts[GROUP_GPU_LAUNCH].paused = process->accounts[GROUP_LAUNCH].paused;
 
-    struct account *ops = &process->accounts[GROUP_OP];
-    update_ops(ops, governor, reading, left + reserved - full_sampling);
-    governor->least_leftover =
-        MIN(governor->least_leftover, left + reserved - (ops->paused ? 0 : ops->demand));
+    for (size_t group = 0; group < GROUP_COUNT; group++) {
+        struct account *account = &process->accounts[group];
+
+        if (has_need(governor, group, NEED_LEADER))
+            account->paused = process->accounts[governor->traits[group].leader].paused;
+        if (!has_need(governor, group, NEED_LAST))
+            continue;
+        update_last(account, governor, reading, group, left + reserved - full_sampling);
+        left -= account->paused ? 0 : account->demand;
+    }
+    governor->least_leftover = MIN(governor->least_leftover, left + reserved);
 }
 
 void process_budget_update(struct process_budget *process, struct governor *governor,
@@ -248,8 +280,8 @@ void process_budget_update(struct process_budget *process, struct governor *gove
     }
     process->updates = governor->updates;
     for (size_t group = 0; group < GROUP_COUNT; group++) {
-        bool is_active =
-            reading->cost_ns[group] || (group != GROUP_OP && process->accounts[group].paused);
+        bool is_active = reading->cost_ns[group] ||
+                         (!has_need(governor, group, NEED_LAST) && process->accounts[group].paused);
 
         governor->active += is_active && !process->is_active;
         process->is_active |= is_active;

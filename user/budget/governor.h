@@ -28,6 +28,23 @@ struct governor_options {
     bool is_background; /* sample seldom, probe no ops, and look at the targets less often */
 };
 
+enum group_need {
+    NEED_ALWAYS,  /* it is rare, and is never paused */
+    NEED_IN_TURN, /* it is paid for in the order of `rank`, the lowest first */
+    NEED_DETAIL,  /* the same, but samples depend on it and it costs us more to resolve */
+    NEED_LAST,    /* it gets what sampling leaves, and only in a job whose ops are long */
+    NEED_LEADER,  /* it is on whenever `leader` is, and on its account */
+};
+
+/* What the governor has to know of a group of probes. */
+struct group_traits {
+    unsigned group;
+    enum group_need need;
+    unsigned rank;
+    unsigned leader;
+    const char *name; /* from GROUP_OWN on */
+};
+
 /* One group's savings and spending. */
 struct account {
     double credit_ns;
@@ -68,6 +85,8 @@ struct governor_reading {
 struct governor {
     struct governor_options options;
     struct prices prices;
+    struct group_traits traits[GROUP_COUNT]; /* by group */
+    unsigned turns[GROUP_COUNT];             /* the groups by rank */
     unsigned hertz;
     double budget; /* less than was asked for, while overspending is paid back */
     struct account sched;
@@ -90,7 +109,7 @@ struct governor {
 };
 
 void governor_init(struct governor *governor, const struct governor_options *options,
-                   struct prices prices);
+                   struct prices prices, const struct group_traits traits[GROUP_COUNT]);
 
 /* Starts afresh under other options, and keeps what has been learnt and spent. */
 void governor_change(struct governor *governor, const struct governor_options *options);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/quantity.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "cli/target_options.h"
@@ -90,7 +91,8 @@ static bool take_option(struct agent_options *options, int option, GError **erro
     case OPTION_LISTEN:
         return parse_endpoint(optarg, &options->grpc, error);
     case OPTION_MAX_DISK:
-        return (text_to_size(optarg, &options->max_disk) && options->max_disk >= LEAST_DISK) ||
+        return (quantity_read_size(optarg, &options->max_disk) &&
+                options->max_disk >= LEAST_DISK) ||
                fail(error, "--max-disk needs a size from 1M up, such as 512M or 2G, not '%s'",
                     optarg);
     case OPTION_STATE:

@@ -6,8 +6,8 @@
 #include "capture/notice.h"
 #include "cli/glance.h"
 #include "cli/target_options.h"
-#include "frameworks/cuda/probes.h"
-#include "frameworks/xla/readers_check.h"
+#include "frameworks/framework.h"
+#include "frameworks/inspector.h"
 #include "kernel/loader.h"
 #include "kernel/requirements.h"
 #include "kernel/uprobes.h"
@@ -16,23 +16,17 @@
 
 #define TRIAL_NS NS_PER_SECOND
 #define MOST_UNEXPLAINED_IN_TRIAL 0.25 /* a second has few samples */
-#define OTHER_BUILD " (docs/compatibility.md lists the builds of jaxlib that work)"
-
-enum verdict {
-    FINE,
-    LIMITED,
-    FAILED
-};
 
 struct checkup {
+    struct checker checker;
     struct table *table;
     json_object *rows; /* NULL for a table */
     bool failed;
 };
 
 G_GNUC_PRINTF(4, 5)
-static void add(struct checkup *checkup, enum verdict verdict, const char *name, const char *format,
-                ...)
+static void add(struct checkup *checkup, enum check_result result, const char *name,
+                const char *format, ...)
 {
     static const char *const words[] = {"ok", "limited", "failed"};
     va_list args;
@@ -41,16 +35,16 @@ static void add(struct checkup *checkup, enum verdict verdict, const char *name,
     g_autofree char *detail = g_strdup_vprintf(format, args);
     va_end(args);
 
-    checkup->failed |= verdict == FAILED;
+    checkup->failed |= result == CHECK_FAILED;
     if (checkup->rows) {
         json_object *row = json_append_object(checkup->rows);
 
         json_put_text(row, "name", name);
-        json_put_text(row, "status", words[verdict]);
+        json_put_text(row, "status", words[result]);
         json_put_text(row, "detail", detail);
     } else {
         table_add(checkup->table, "%s", name);
-        table_add(checkup->table, "%s", words[verdict]);
+        table_add(checkup->table, "%s", words[result]);
         table_add(checkup->table, "%s", detail);
     }
 }
@@ -82,59 +76,50 @@ static void check_machine(struct checkup *checkup)
         if (checks[i].passes == can_load && checkup->failed)
             return;
         if (checks[i].passes(&error))
-            add(checkup, FINE, checks[i].name, "%s", checks[i].if_so);
+            add(checkup, CHECK_FINE, checks[i].name, "%s", checks[i].if_so);
         else
-            add(checkup, FAILED, checks[i].name, "%s", error->message);
+            add(checkup, CHECK_FAILED, checks[i].name, "%s", error->message);
     }
     if (checkup->failed)
         return;
     if (uprobes_have_multi())
-        add(checkup, FINE, "multi_uprobe", "probes come off quickly");
+        add(checkup, CHECK_FINE, "multi_uprobe", "probes come off quickly");
     else
-        add(checkup, LIMITED, "multi_uprobe",
+        add(checkup, CHECK_LIMITED, "multi_uprobe",
             "missing, so probes take a few seconds to come off (Linux 6.10 has them)");
 }
 
-static void check_probes(struct checkup *checkup, const struct inspection *inspection)
+static void add_from_framework(struct checker *checker, enum check_result result, const char *name,
+                               const char *detail)
 {
-    for (unsigned group = 0; group < GROUP_NATIVE; group++) {
-        const GArray *probes = inspection->groups[group].probes;
-
-        if (probes)
-            add(checkup, FINE, probe_group_name(group), "%u probes, of which %zu single-step",
-                probes->len, probes_count_stepped(probes));
-    }
-    if (inspection->plugin) {
-        bool can_fetch =
-            xla_describe_for_helper(inspection->plugin, inspection->plugin_bias).manager;
-
-        add(checkup, can_fetch ? FINE : LIMITED, "GPU HLO",
-            can_fetch ? "--gpu can fetch the plugin's modules"
-                      : "the plugin lacks a function that --gpu needs for scopes and lines");
-
-        struct helper_plugin found =
-            cuda_plugin_describe_for_helper(inspection->plugin, inspection->plugin_bias);
-        bool can_name = found.enable_annotations && found.get_annotation && found.evict_graphs;
-        add(checkup, can_name ? FINE : LIMITED, "GPU kernels",
-            can_name ? "--gpu can have the plugin name each kernel's op"
-                     : "the plugin lacks a function that --gpu needs to give every kernel its op");
-    }
-    for (size_t i = 0; i < inspection->notices->len; i++)
-        add(checkup, LIMITED, "runtime", "%s", notice_text(inspection->notices->pdata[i]));
+    add((struct checkup *)checker, result, name, "%s", detail);
 }
 
-static void check_readers(struct checkup *checkup, pid_t pid, const struct inspection *inspection)
+static void check_frameworks(struct checkup *checkup, const struct inspection *inspection)
 {
-    g_autoptr(GError) error = NULL;
+    for (size_t i = 0; i < inspection->plans->len; i++) {
+        const struct probe_plan *plan = &g_array_index(inspection->plans, struct probe_plan, i);
 
-    if (!inspection->groups[GROUP_OP].probes || !inspection->python_view.frames.interpreters)
-        return; /* the inspection's notices have said why */
+        add(checkup, CHECK_FINE, frameworks_group_name(plan->group),
+            "%u probes, of which %zu single-step", plan->probes->len,
+            probes_count_stepped(plan->probes));
+    }
+    for (size_t i = 0; i < inspection->notices->len; i++)
+        add(checkup, CHECK_LIMITED, "runtime", "%s", notice_text(inspection->notices->pdata[i]));
+    EACH_FRAMEWORK (id, check)
+        frameworks[id]->check(inspection, &checkup->checker);
+}
 
-    g_autofree char *found = readers_check(pid, inspection, &error);
-    if (found)
-        add(checkup, FINE, "modules", "%s", found);
-    else
-        add(checkup, FAILED, "modules", "%s" OTHER_BUILD, error->message);
+/* "jaxlib 0.10.2" */
+static char *list_frameworks(const struct inspection *inspection)
+{
+    GString *text = g_string_new(NULL);
+
+    EACH_FRAMEWORK (id, find_mapping)
+        if (inspection->versions[id])
+            g_string_append_printf(text, "%s%s %s", text->len ? " and " : "", frameworks[id]->name,
+                                   inspection->versions[id]);
+    return g_string_free(text, false);
 }
 
 static void watch_briefly(struct recorder *recorder)
@@ -154,23 +139,25 @@ static void check_samples(struct checkup *checkup, pid_t pid)
 
     g_autoptr(Timeline) timeline = glance(&options, watch_briefly, (struct sink *[]){NULL}, &error);
     if (!timeline) {
-        add(checkup, FAILED, "samples", "%s", error->message);
+        add(checkup, CHECK_FAILED, "samples", "%s", error->message);
         return;
     }
 
     const struct quality *quality = &timeline->quality;
     uint64_t samples = quality->op_samples + quality->unattributed_samples;
     if (quality_unattributed_share(quality) > MOST_UNEXPLAINED_IN_TRIAL)
-        add(checkup, FAILED, "samples", "%.0f%% of XLA's work could not be given an op" OTHER_BUILD,
+        add(checkup, CHECK_FAILED, "samples",
+            "%.0f%% of XLA's work could not be given an op" OTHER_BUILD,
             100 * quality_unattributed_share(quality));
     else if (quality_scopeless_share(quality) > MOST_UNEXPLAINED_IN_TRIAL)
-        add(checkup, FAILED, "samples", "%.0f%% of the ops' time has no scope" OTHER_BUILD,
+        add(checkup, CHECK_FAILED, "samples", "%.0f%% of the ops' time has no scope" OTHER_BUILD,
             100 * quality_scopeless_share(quality));
     else if (samples >= QUALITY_LEAST_SAMPLES)
-        add(checkup, FINE, "samples", "%" PRIu64 " of %" PRIu64 " samples of XLA's work have an op",
-            quality->op_samples, samples);
+        add(checkup, CHECK_FINE, "samples",
+            "%" PRIu64 " of %" PRIu64 " samples of XLA's work have an op", quality->op_samples,
+            samples);
     else
-        add(checkup, FINE, "samples",
+        add(checkup, CHECK_FINE, "samples",
             "recording works; XLA ran too little on the CPU in one second to judge its samples");
 }
 
@@ -183,19 +170,19 @@ static void check_process(struct checkup *checkup, pid_t pid)
         process_check(pid, &error) ? inspect(inspector, pid, &error) : NULL;
 
     if (!inspection) {
-        add(checkup, FAILED, "process", "%s", error->message);
-    } else if (!inspection->jaxlib_version) {
-        add(checkup, LIMITED, "process",
+        add(checkup, CHECK_FAILED, "process", "%s", error->message);
+    } else if (!inspection->is_job) {
+        add(checkup, CHECK_LIMITED, "process",
             "%d has no XLA in it, so only its scheduling can be recorded (`jitscope ps` lists the "
             "JAX processes)",
             pid);
     } else {
-        g_autofree char *python = cpython_version(&inspection->python);
+        g_autofree char *found = list_frameworks(inspection);
+        const char *python = inspection->versions[FRAMEWORK_python];
 
-        add(checkup, FINE, "process", "%d runs jaxlib %s on Python %s", pid,
-            inspection->jaxlib_version, python ? python : "of an unknown version");
-        check_probes(checkup, inspection);
-        check_readers(checkup, pid, inspection);
+        add(checkup, CHECK_FINE, "process", "%d runs %s on Python %s", pid, found,
+            python ? python : "of an unknown version");
+        check_frameworks(checkup, inspection);
         if (can_record)
             check_samples(checkup, pid);
     }
@@ -221,7 +208,8 @@ static int run(int argc, char **argv)
 
     g_autoptr(Table) table = table_new("CHECK,RESULT,DETAIL");
     json_object *document = json ? json_document() : NULL;
-    struct checkup checkup = {table, json ? json_put_array(document, "checks") : NULL, false};
+    struct checkup checkup = {
+        {add_from_framework}, table, json ? json_put_array(document, "checks") : NULL, false};
 
     check_machine(&checkup);
     if (pid)

@@ -2,6 +2,7 @@
 
 #include "agent/agent.h"
 #include "base/clock.h"
+#include "base/quantity.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "capture/flight.h"
@@ -53,7 +54,7 @@ static int run(int argc, char **argv)
             state = optarg;
         else if (option == 'n')
             no_export = true;
-        else if (!text_to_duration(optarg, &length, &error))
+        else if (!quantity_read_duration(optarg, &length, &error))
             return cli_usage(&dump_command, "%s", error->message);
     }
     if (optind < argc)

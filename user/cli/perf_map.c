@@ -9,47 +9,34 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "frameworks/framework.h"
 #include "frameworks/inspector.h"
-#include "frameworks/xla/onednn.h"
 #include "symbols/demangle.h"
-#include "symbols/jit_list.h"
 #include "target/process.h"
 
 /* CPython's -X perf appends to the same file. */
 #define PYTHON_ENTRY " py::"
 #define MAX_KEPT_BYTES (64U << 20)
 
-static size_t add_functions(GString *text, const struct image *image)
+struct map {
+    GString *text;
+    size_t count;
+};
+
+static void add_functions(void *context, const struct image *image)
 {
+    struct map *map = context;
+
     for (size_t i = 0; i < image_function_count(image); i++) {
         const char *symbol;
         struct elf_symbol function = image_function(image, i, &symbol);
         g_autofree char *plain = demangle(symbol);
         g_autofree char *name = text_for_terminal(plain);
 
-        g_string_append_printf(text, "%" PRIx64 " %" PRIx64 " %s\n", function.address,
+        g_string_append_printf(map->text, "%" PRIx64 " %" PRIx64 " %s\n", function.address,
                                function.size, name);
     }
-    return image_function_count(image);
-}
-
-static size_t add_kernels(GString *text, const struct xla_view *view, uint64_t descriptor)
-{
-    g_autoptr(GPtrArray) library_kernels =
-        g_ptr_array_new_with_free_func((GDestroyNotify)image_free);
-    g_autoptr(JitList) list = jit_list_new(descriptor);
-    size_t count = 0;
-
-    jit_list_read_new(list, view->memory);
-    jit_list_accept(list);
-    onednn_add_kernels(view, library_kernels);
-
-    g_autoptr(GList) images = jit_list_images(list);
-    for (const GList *link = images; link; link = link->next)
-        count += add_functions(text, link->data);
-    for (size_t i = 0; i < library_kernels->len; i++)
-        count += add_functions(text, library_kernels->pdata[i]);
-    return count;
+    map->count += image_function_count(image);
 }
 
 static bool read_kernels(pid_t pid, GString *text, size_t *count, GError **error)
@@ -57,23 +44,23 @@ static bool read_kernels(pid_t pid, GString *text, size_t *count, GError **error
     g_autoptr(Inspector) inspector = inspector_new(NULL);
     g_autoptr(Inspection) inspection =
         process_check(pid, error) ? inspect(inspector, pid, error) : NULL;
-    struct process_memory memory = process_memory(pid);
+    g_autoptr(GError) failure = NULL;
+    struct map map = {text};
+    bool found = false;
 
     if (!inspection)
         return false;
-    if (!inspection->jaxlib || !inspection->jaxlib->layout.jit_descriptor)
-        return fail(error,
-                    "process %d has no jaxlib whose generated code jitscope can read (`jitscope "
-                    "doctor -p %d` says why)",
-                    pid, pid);
-
-    struct xla_view view = {&memory.memory, inspection->jaxlib->symbols, inspection->jaxlib_bias};
-    uint64_t descriptor = inspection->jaxlib->layout.jit_descriptor + view.bias;
-    if (!memory_u32(view.memory, descriptor)) /* its version */
-        return fail(error, "cannot read the memory of %d: needs CAP_SYS_PTRACE (run with sudo)",
-                    pid);
-    *count = add_kernels(text, &view, descriptor);
-    return true;
+    EACH_FRAMEWORK (id, visit_generated)
+        found |=
+            !failure && frameworks[id]->visit_generated(inspection, add_functions, &map, &failure);
+    *count = map.count;
+    if (failure)
+        return fail(error, "%s", failure->message);
+    return found ||
+           fail(error,
+                "process %d has no jaxlib whose generated code jitscope can read (`jitscope "
+                "doctor -p %d` says why)",
+                pid, pid);
 }
 
 static void add_python_entries(GString *text, int folder, const char *name)

@@ -5,6 +5,7 @@
 #include "base/table.h"
 #include "capture/notice.h"
 #include "cli/cli.h"
+#include "frameworks/framework.h"
 #include "frameworks/inspector.h"
 #include "target/container.h"
 #include "target/process.h"
@@ -28,9 +29,9 @@ static GPtrArray *list_traceable(const struct inspection *inspection)
 {
     GPtrArray *names = g_ptr_array_new_null_terminated(GROUP_NATIVE, NULL, true);
 
-    for (unsigned group = 0; group < GROUP_NATIVE; group++)
-        if (inspection->groups[group].probes)
-            g_ptr_array_add(names, (char *)probe_group_name(group));
+    for (unsigned group = 0; group < GROUP_COUNT; group++)
+        if (inspection_has_group(inspection, group))
+            g_ptr_array_add(names, (char *)frameworks_group_name(group));
     g_ptr_array_add(names, "scheduling");
     return names;
 }
@@ -46,7 +47,6 @@ static void add_process(struct listing *listing, pid_t pid, const struct inspect
     const struct passwd *account = getpwuid(status.user);
     g_autofree char *user =
         account ? g_strdup(account->pw_name) : g_strdup_printf("%u", status.user);
-    g_autofree char *python = cpython_version(&inspection->python);
     g_autofree char *command = g_strjoinv(" ", words);
     g_autoptr(GPtrArray) traceable = list_traceable(inspection);
 
@@ -61,8 +61,8 @@ static void add_process(struct listing *listing, pid_t pid, const struct inspect
         json_put_text(row, "host", g_get_host_name());
         json_put_count(row, "inner_pid", (uint64_t)status.inner_pid);
         put_container(row, home);
-        json_put_text(row, "python", python);
-        json_put_text(row, "jaxlib", inspection->jaxlib_version);
+        EACH_FRAMEWORK (id, name)
+            json_put_text(row, frameworks[id]->name, inspection->versions[id]);
         json_put_texts(row, "traceable", traceable);
         json_object *array = json_put_array(row, "command");
         for (char **word = words; *word; word++)
@@ -76,8 +76,8 @@ static void add_process(struct listing *listing, pid_t pid, const struct inspect
         home ? container_describe(home->id, home->name, home->pod, home->namespace) : NULL;
     table_add(listing->table, "%d", pid);
     table_add(listing->table, "%s", user);
-    table_add(listing->table, "%s", python ? python : "-");
-    table_add(listing->table, "%s", inspection->jaxlib_version);
+    EACH_FRAMEWORK (id, name)
+        table_add(listing->table, "%s", inspection->versions[id] ? inspection->versions[id] : "-");
     table_add(listing->table, "%s", place ? place : "-");
     table_add(listing->table, "%s", features);
     table_add(listing->table, "%.100s", command);
@@ -94,11 +94,21 @@ static size_t list_processes(struct listing *listing)
         pid_t pid = g_array_index(pids, pid_t, i);
         g_autoptr(Inspection) inspection = inspect(inspector, pid, NULL);
 
-        if (inspection && inspection->jaxlib_version)
+        if (inspection && inspection->is_job)
             add_process(listing, pid, inspection);
         hidden += !inspection && !process_has_exited(pid);
     }
     return hidden;
+}
+
+static struct table *new_table(void)
+{
+    g_autoptr(GString) headings = g_string_new(">PID,USER,");
+
+    EACH_FRAMEWORK (id, name)
+        g_string_append_printf(headings, "?%s,", frameworks[id]->name);
+    g_string_ascii_up(g_string_append(headings, "?CONTAINER,CAN TRACE,COMMAND"));
+    return table_new(headings->str);
 }
 
 static int run(int argc, char **argv)
@@ -114,7 +124,7 @@ static int run(int argc, char **argv)
     if (!process_check_procfs(&error))
         return cli_fail(error);
 
-    g_autoptr(Table) table = table_new(">PID,USER,PYTHON,JAXLIB,?CONTAINER,CAN TRACE,COMMAND");
+    g_autoptr(Table) table = new_table();
     json_object *document = json ? json_document() : NULL;
     g_autoptr(Containers) containers = containers_new();
     struct listing listing = {table, json ? json_put_array(document, "processes") : NULL, 0,

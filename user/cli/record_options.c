@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/quantity.h"
 #include "base/text.h"
 #include "kernel/native_probe.h"
 
@@ -43,7 +44,7 @@ static bool take_option(struct record_options *options, int option, GError **err
 {
     switch (option) {
     case 'd':
-        return text_to_duration(optarg, &options->recorder.governor.duration, error);
+        return quantity_read_duration(optarg, &options->recorder.governor.duration, error);
     case 'o':
         g_free(options->output);
         options->output = g_strdup(optarg);

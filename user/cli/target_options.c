@@ -80,7 +80,7 @@ int target_options_count(const struct recorder_options *options)
 bool target_options_finish_watching(struct recorder_options *options, double budget, GError **error)
 {
     options->selection.all |= target_options_count(options) == 0;
-    options->selection.only_jax = true;
+    options->selection.only_jobs = true;
     if (options->governor.budget == 0)
         options->governor.budget = budget;
     return target_options_count(options) == 1 ||

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/quantity.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "cli/target_options.h"
@@ -102,7 +103,7 @@ static bool parse(struct recorder_options *options, struct session *session, boo
 
     for (int option;
          (option = cli_next_option(&top_command, argc, argv, ":p:d:n:h", known)) != -1;) {
-        bool ok = option == 'd'   ? text_to_duration(optarg, &session->delay, error)
+        bool ok = option == 'd'   ? quantity_read_duration(optarg, &session->delay, error)
                   : option == 'n' ? g_ascii_string_to_unsigned(optarg, 10, 0, G_MAXUINT32,
                                                                &session->frames, NULL) ||
                                         fail(error, "-n needs a number of frames, not '%s'", optarg)

@@ -9,6 +9,8 @@
 struct connection_request {
     bool wants_gpu;
     bool keeps_cupti;
+    bool has_modules; /* these two say what the process has that the helper could be of use for */
+    bool has_driver;
     struct helper_xla xla[HELPER_XLA_COUNT];
     struct helper_plugin plugin;
 };

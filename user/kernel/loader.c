@@ -158,14 +158,16 @@ void loader_set_sample_period(struct loader *loader, uint32_t period_ns)
     loader->bpf->bss->sample_period_ns = period_ns;
 }
 
-void loader_set_python(struct loader *loader, pid_t pid, const struct python_layout *layout)
+void loader_set_interpreter(struct loader *loader, pid_t pid,
+                            const struct interpreter_layout *layout)
 {
-    bpf_map_update_elem(bpf_map__fd(loader->bpf->maps.pythons), &pid, layout, BPF_ANY);
+    bpf_map_update_elem(bpf_map__fd(loader->bpf->maps.interpreters), &pid, layout, BPF_ANY);
 }
 
-bool loader_get_python(const struct loader *loader, pid_t pid, struct python_layout *layout)
+bool loader_get_interpreter(const struct loader *loader, pid_t pid,
+                            struct interpreter_layout *layout)
 {
-    return bpf_map_lookup_elem(bpf_map__fd(loader->bpf->maps.pythons), &pid, layout) == 0;
+    return bpf_map_lookup_elem(bpf_map__fd(loader->bpf->maps.interpreters), &pid, layout) == 0;
 }
 
 struct counters loader_counters(const struct loader *loader)
@@ -238,7 +240,7 @@ bool loader_add_target(struct loader *loader, pid_t pid, GError **error)
 void loader_remove_target(struct loader *loader, pid_t pid)
 {
     bpf_map_delete_elem(bpf_map__fd(loader->bpf->maps.targets), &pid);
-    bpf_map_delete_elem(bpf_map__fd(loader->bpf->maps.pythons), &pid);
+    bpf_map_delete_elem(bpf_map__fd(loader->bpf->maps.interpreters), &pid);
     note_change(loader);
 }
 
@@ -287,7 +289,7 @@ GArray *loader_list_threads(const struct loader *loader)
     return threads;
 }
 
-struct loader_attachment *loader_attach(struct loader *loader, pid_t pid, unsigned group,
+struct loader_attachment *loader_attach(struct loader *loader, pid_t pid,
                                         const struct probe_plan *plan, GError **error)
 {
     struct loader_attachment *attachment = g_new(struct loader_attachment, 1);
@@ -302,7 +304,10 @@ struct loader_attachment *loader_attach(struct loader *loader, pid_t pid, unsign
 
     *attachment = (struct loader_attachment){
         .key = request.attachment,
-        .value = {.pid = (uint32_t)pid, .group = group, .layout = plan->layout},
+        .value = {.pid = (uint32_t)pid,
+                  .group = (uint16_t)plan->group,
+                  .framework = (uint16_t)plan->framework,
+                  .layout = plan->layout},
         .links = g_array_new(false, false, sizeof(int)),
     };
     if (uprobes_attach(&request, attachment->links, error))

@@ -31,8 +31,10 @@ void loader_enable_sched(struct loader *loader, bool enabled);
 
 int loader_sampler_fd(const struct loader *loader);
 void loader_set_sample_period(struct loader *loader, uint32_t period_ns);
-void loader_set_python(struct loader *loader, pid_t pid, const struct python_layout *layout);
-bool loader_get_python(const struct loader *loader, pid_t pid, struct python_layout *layout);
+void loader_set_interpreter(struct loader *loader, pid_t pid,
+                            const struct interpreter_layout *layout);
+bool loader_get_interpreter(const struct loader *loader, pid_t pid,
+                            struct interpreter_layout *layout);
 struct counters loader_counters(const struct loader *loader);
 
 /* A struct neighbour for each other process that ran on the targets' CPUs since the last call. */
@@ -59,7 +61,7 @@ GArray *loader_list_targets(const struct loader *loader);
 GArray *loader_list_threads(const struct loader *loader);
 
 /* Sets the probes. Their hits cost the job from now on, but count only after loader_activate(). */
-struct loader_attachment *loader_attach(struct loader *loader, pid_t pid, unsigned group,
+struct loader_attachment *loader_attach(struct loader *loader, pid_t pid,
                                         const struct probe_plan *plan, GError **error);
 bool loader_activate(struct loader *loader, const struct loader_attachment *attachment,
                      GError **error);

@@ -109,9 +109,8 @@ static bool check_found(const struct search *search, const struct elf_file *file
     return true;
 }
 
-GArray *native_probe_plan_as(const char *symbol, const struct elf_file *file,
-                             enum probe_action action, enum span_kind kind,
-                             const struct exit_hints *hints, GError **error)
+GArray *native_probe_plan_as(const char *symbol, const struct elf_file *file, uint8_t action,
+                             enum span_kind kind, const struct exit_hints *hints, GError **error)
 {
     g_autofree char *word = last_word(symbol);
     g_autoptr(GArray) functions = g_array_new(false, false, sizeof(struct elf_symbol));

@@ -26,6 +26,5 @@ GArray *native_probe_plan(const struct native_probe *probe, const struct elf_fil
 
 /* The same for a function that jitscope itself knows of. The rest is as for probes_add_function().
  */
-GArray *native_probe_plan_as(const char *symbol, const struct elf_file *file,
-                             enum probe_action action, enum span_kind kind,
-                             const struct exit_hints *hints, GError **error);
+GArray *native_probe_plan_as(const char *symbol, const struct elf_file *file, uint8_t action,
+                             enum span_kind kind, const struct exit_hints *hints, GError **error);

@@ -6,7 +6,7 @@ GArray *probes_new(void)
 }
 
 void probes_add_site(GArray *probes, const struct elf_file *file, const struct site *site,
-                     enum probe_action action, enum span_kind kind)
+                     uint8_t action, enum span_kind kind)
 {
     struct probe probe = {
         .action = !site->tail_call ? action
@@ -22,15 +22,15 @@ void probes_add_site(GArray *probes, const struct elf_file *file, const struct s
 }
 
 void probes_add_sites(GArray *probes, const struct elf_file *file, const GArray *sites,
-                      enum probe_action action, enum span_kind kind)
+                      uint8_t action, enum span_kind kind)
 {
     for (size_t i = 0; i < sites->len; i++)
         probes_add_site(probes, file, &g_array_index(sites, struct site, i), action, kind);
 }
 
 bool probes_add_function(GArray *probes, const struct elf_file *file,
-                         const struct elf_symbol *function, enum probe_action action,
-                         enum span_kind kind, const struct exit_hints *hints, GError **error)
+                         const struct elf_symbol *function, uint8_t action, enum span_kind kind,
+                         const struct exit_hints *hints, GError **error)
 {
     g_autofree struct code *code = code_read(file, function, error);
     g_autoptr(GArray) exits = g_array_new(false, false, sizeof(struct site));

@@ -2,14 +2,10 @@
 
 #include <string.h>
 
-#include "model/program_ops.h"
-#include "model/scopes.h"
-
 #define MAX_BYTES (1U << 30)
 #define ENTRY_OVERHEAD 48
 
 struct catalog {
-    const struct programs *programs;
     char *const *user_code;
     bool has_chosen_code;
     GStringChunk *texts;
@@ -17,11 +13,6 @@ struct catalog {
     GHashTable *sources;
     GHashTable *frames;
     GHashTable *stacks;
-    GPtrArray *frames_by_id;
-    GPtrArray *callers_by_id; /* of those frames: the id of the caller that each names, or 0 */
-    GHashTable *traces;       /* a frame's id, to the stack of it and those callers */
-    GPtrArray *stacks_by_id;
-    GPtrArray *ops_by_id;
     GPtrArray *ops;
     size_t bytes;
 };
@@ -88,23 +79,17 @@ static void free_op(void *data)
     g_free(op);
 }
 
-struct catalog *catalog_new(const struct programs *programs, char *const *user_code)
+struct catalog *catalog_new(char *const *user_code)
 {
     struct catalog *catalog = g_new(struct catalog, 1);
 
     *catalog = (struct catalog){
-        .programs = programs,
         .user_code = user_code,
         .texts = g_string_chunk_new(1U << 16),
         .known_texts = g_hash_table_new(g_str_hash, g_str_equal),
         .sources = g_hash_table_new_full(hash_source, sources_equal, g_free, NULL),
         .frames = g_hash_table_new_full(hash_frame, frames_equal, g_free, NULL),
         .stacks = g_hash_table_new_full(hash_stack, stacks_equal, g_free, NULL),
-        .frames_by_id = g_ptr_array_new(),
-        .callers_by_id = g_ptr_array_new(),
-        .traces = g_hash_table_new(NULL, NULL),
-        .stacks_by_id = g_ptr_array_new(),
-        .ops_by_id = g_ptr_array_new(),
         .ops = g_ptr_array_new_with_free_func(free_op),
     };
     return catalog;
@@ -112,12 +97,7 @@ struct catalog *catalog_new(const struct programs *programs, char *const *user_c
 
 void catalog_free(struct catalog *catalog)
 {
-    g_ptr_array_unref(catalog->ops_by_id);
     g_ptr_array_unref(catalog->ops);
-    g_ptr_array_unref(catalog->stacks_by_id);
-    g_ptr_array_unref(catalog->frames_by_id);
-    g_ptr_array_unref(catalog->callers_by_id);
-    g_hash_table_unref(catalog->traces);
     g_hash_table_unref(catalog->stacks);
     g_hash_table_unref(catalog->frames);
     g_hash_table_unref(catalog->sources);
@@ -242,34 +222,14 @@ const struct stack *catalog_push(struct catalog *catalog, const struct stack *pa
     return keep(catalog, catalog->stacks, &stack, sizeof(stack));
 }
 
-static void *find(const GPtrArray *by_id, uint64_t id)
+void catalog_charge(struct catalog *catalog, size_t bytes)
 {
-    return id - 1 < by_id->len ? by_id->pdata[id - 1] : NULL;
-}
-
-const struct stack *catalog_stack(const struct catalog *catalog, uint64_t id)
-{
-    return find(catalog->stacks_by_id, id);
-}
-
-const struct frame *catalog_find_frame(const struct catalog *catalog, uint64_t id)
-{
-    return find(catalog->frames_by_id, id);
+    catalog->bytes += bytes;
 }
 
 bool catalog_is_full(const struct catalog *catalog)
 {
     return catalog->bytes > MAX_BYTES;
-}
-
-/* Its members follow an op's record, so it is finished when it is first used. */
-struct op *catalog_op(struct catalog *catalog, uint64_t id)
-{
-    struct op *op = find(catalog->ops_by_id, id);
-
-    if (op && !op->scope)
-        scopes_finish_op(catalog, op);
-    return op;
 }
 
 static char *root_scope_of(const char *module)
@@ -299,88 +259,6 @@ struct op *catalog_new_op(struct catalog *catalog, const char *module, const cha
     g_ptr_array_add(catalog->ops, op);
     catalog->bytes += 2 * sizeof(*op);
     return op;
-}
-
-static void take_op(struct catalog *catalog, const struct record *record)
-{
-    struct op *op = catalog_new_op(catalog, record_string(record, 2), record_string(record, 3),
-                                   record_string(record, 0), record_string(record, 4));
-
-    op->is_control_flow = record->op.is_control_flow;
-    op->is_inherited = record->op.is_inherited;
-    op->runs_once = record->op.runs_once;
-    op->bytes = record->op.bytes;
-    op->program_id = record->op.program;
-    op->shape = catalog_text(catalog, record_string(record, 5));
-    op->operand_shapes = catalog_text(catalog, record_string(record, 6));
-    op->program = programs_find(catalog->programs, (uint32_t)record->op.pid, false, op->module,
-                                record->op.program);
-    op->flops = op->program ? program_flops(op->program, op->name) : 0;
-    g_ptr_array_add(catalog->ops_by_id, op);
-}
-
-/* A frame's caller has a lower id, so the walk ends. */
-static const struct stack *find_trace(struct catalog *catalog, uint64_t id)
-{
-    uint64_t missing[MAX_STACK_DEPTH];
-    const struct stack *trace = NULL;
-    size_t count = 0;
-
-    for (; find(catalog->frames_by_id, id) && count < MAX_STACK_DEPTH &&
-           !(trace = g_hash_table_lookup(catalog->traces, GSIZE_TO_POINTER(id)));
-         id = GPOINTER_TO_SIZE(find(catalog->callers_by_id, id)))
-        missing[count++] = id;
-    while (count-- > 0) {
-        trace = catalog_push(catalog, trace, find(catalog->frames_by_id, missing[count]));
-        g_hash_table_insert(catalog->traces, GSIZE_TO_POINTER(missing[count]), (void *)trace);
-    }
-    return trace;
-}
-
-/* The first captures have one line for an op, and no stack. */
-static void take_origin(struct catalog *catalog, struct op *op, const struct record *record)
-{
-    const char *file = record_string(record, 1);
-    const struct stack *trace =
-        *file ? catalog_push(catalog, NULL,
-                             catalog_frame(catalog, FRAME_PYTHON, "", file, record->op.line))
-              : find_trace(catalog, record->op.traced_in);
-
-    scopes_add_origin(catalog, op, record_string(record, 0), trace, (double)record->op.work);
-    catalog->bytes += 2 * sizeof(struct op_part);
-}
-
-/* Ids count up from 1. A definition that breaks that rule is ignored. */
-bool catalog_take(struct catalog *catalog, const struct record *record)
-{
-    if (catalog_is_full(catalog))
-        return false;
-    catalog->bytes += sizeof(void *);
-    if (record->type == RECORD_FRAME && record->frame.id == catalog->frames_by_id->len + 1) {
-        enum frame_kind kind =
-            record->frame.kind <= FRAME_GPU ? (enum frame_kind)record->frame.kind : FRAME_NATIVE;
-
-        g_ptr_array_add(catalog->frames_by_id,
-                        (void *)catalog_frame(catalog, kind, record_string(record, 0),
-                                              record_string(record, 1), record->frame.line));
-        g_ptr_array_add(
-            catalog->callers_by_id,
-            GSIZE_TO_POINTER(record->frame.caller < record->frame.id ? record->frame.caller : 0));
-    } else if (record->type == RECORD_STACK && record->stack.id == catalog->stacks_by_id->len + 1) {
-        const struct stack *parent = catalog_stack(catalog, record->stack.parent);
-        const struct frame *frame = find(catalog->frames_by_id, record->stack.frame);
-
-        g_ptr_array_add(catalog->stacks_by_id,
-                        (void *)(frame ? catalog_push(catalog, parent, frame) : parent));
-    } else if (record->type == RECORD_OP || record->type == RECORD_OP_MEMBER) {
-        if (record->type == RECORD_OP && record->op.id == catalog->ops_by_id->len + 1)
-            take_op(catalog, record);
-
-        struct op *op = find(catalog->ops_by_id, record->op.id);
-        if (op && !op->scope)
-            take_origin(catalog, op, record);
-    }
-    return true;
 }
 
 size_t stack_list(const struct stack *stack, const struct frame *frames[MAX_STACK_DEPTH])

@@ -11,6 +11,8 @@
 #include "capture_format.h"
 #include "model/user_code.h"
 
+struct program;
+
 struct source {
     const char *name; /* "train.py:12" */
     const char *file;
@@ -78,24 +80,16 @@ struct op {
 
 struct catalog;
 
-struct programs;
-
-/* `user_code` is as for user_code_rank(). Both must outlast the catalog. */
-struct catalog *catalog_new(const struct programs *programs, char *const *user_code);
+/* `user_code` is as for user_code_rank(), and must outlast the catalog. */
+struct catalog *catalog_new(char *const *user_code);
 void catalog_free(struct catalog *catalog);
 
-/* Takes a RECORD_FRAME, _STACK, _OP or _OP_MEMBER. Returns false once the catalog is full. */
-bool catalog_take(struct catalog *catalog, const struct record *record);
-
-/* By the capture's ids. NULL if there is none. */
-const struct stack *catalog_stack(const struct catalog *catalog, uint64_t id);
-const struct frame *catalog_find_frame(const struct catalog *catalog, uint64_t id);
-struct op *catalog_op(struct catalog *catalog, uint64_t id);
-
-/* An op that has no id, for scopes_add_origin() and scopes_finish_op(). `root` may be "". */
+/* An op for scopes_add_origin() and scopes_finish_op(). `root` may be "". */
 struct op *catalog_new_op(struct catalog *catalog, const char *module, const char *name,
                           const char *op_name, const char *root);
 
+/* Counts memory that is kept beside it towards its limit. */
+void catalog_charge(struct catalog *catalog, size_t bytes);
 bool catalog_is_full(const struct catalog *catalog);
 bool catalog_has_chosen_code(const struct catalog *catalog);
 

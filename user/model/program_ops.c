@@ -86,12 +86,24 @@ static void index_instruction(struct program_index *index, const Hlo__Computatio
         GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(index->looks, look)) + 1));
 }
 
+static void free_index(struct program_index *index)
+{
+    g_hash_table_unref(index->by_name);
+    g_hash_table_unref(index->by_kernel);
+    g_hash_table_unref(index->computations);
+    g_hash_table_unref(index->looks);
+    hlo_module_free(index->module);
+    hlo__proto__free_unpacked(index->proto, NULL);
+    g_free(index);
+}
+
 static struct program_index *index_of(struct program *program)
 {
     if (program->index)
         return program->index;
 
     struct program_index *index = program->index = g_new(struct program_index, 1);
+    program->free_index = free_index;
     *index = (struct program_index){
         .proto = hlo__proto__unpack(NULL, program->proto->len, program->proto->data),
         .by_name = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free),
@@ -110,19 +122,6 @@ static struct program_index *index_of(struct program *program)
                             (void *)computation);
     }
     return index;
-}
-
-void program_index_free(struct program_index *index)
-{
-    if (!index)
-        return;
-    g_hash_table_unref(index->by_name);
-    g_hash_table_unref(index->by_kernel);
-    g_hash_table_unref(index->computations);
-    g_hash_table_unref(index->looks);
-    hlo_module_free(index->module);
-    hlo__proto__free_unpacked(index->proto, NULL);
-    g_free(index);
 }
 
 /* The entry's own, and then those fused into it at any depth. */

@@ -14,5 +14,3 @@ const struct op *program_op(struct program *program, struct catalog *catalog,
  * one kernel for both. */
 const struct op *program_op_of_kernel(struct program *program, struct catalog *catalog,
                                       const char *kernel);
-
-void program_index_free(struct program_index *index);

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "hlo.pb-c.h"
-#include "model/program_ops.h"
 
 #define MAX_BYTES (512U << 20)
 #define PROGRAM_OVERHEAD 512
@@ -12,7 +11,8 @@ static void free_program(void *data)
 {
     struct program *program = data;
 
-    program_index_free(program->index);
+    if (program->index)
+        program->free_index(program->index);
     g_byte_array_unref(program->proto);
     g_free(program->name);
     g_free(program);

@@ -11,7 +11,8 @@ struct program {
     uint64_t xla_id;
     char *name;
     GByteArray *proto;           /* as XLA wrote it */
-    struct program_index *index; /* private */
+    struct program_index *index; /* these two are program_ops.c's */
+    void (*free_index)(struct program_index *index);
 };
 
 struct programs {

@@ -4,6 +4,7 @@
 
 #include "capture/notice.h"
 #include "model/gpu_activity.h"
+#include "model/ids.h"
 #include "model/programs.h"
 
 /* What is not known is "". */
@@ -375,6 +376,7 @@ struct timeline {
     struct gpu_activity *gpu_activity;
     struct programs *programs;
     struct catalog *catalog;
+    struct ids *ids;
     struct quality quality;
 };
 

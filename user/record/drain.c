@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include <bpf/libbpf.h>
-
 #include "base/clock.h"
 #include "capture/notice.h"
 
@@ -27,11 +25,10 @@ struct item {
     uint8_t *events; /* each after a uint64_t with its size, and padded to 8 */
     size_t size;
     struct record record; /* FACTS and HELPER use its time and its process's pid */
-    struct runtime_facts facts;
+    struct facts facts;
 };
 
 struct drain {
-    const struct loader *loader;
     struct resolver *resolver;
     struct record_output *output;
     GAsyncQueue *queue;
@@ -41,7 +38,7 @@ struct drain {
     atomic_int write_error;
 
     GMutex lock; /* for the rest */
-    struct ring_buffer *ring;
+    struct ring *ring;
     struct item *batch;
     struct drain_totals totals;
     uint64_t losses; /* those that have been queued */
@@ -131,10 +128,6 @@ static int take_event(void *context, void *data, size_t size)
     if (event->type == EVENT_SAMPLE || event->type == EVENT_TASK || event->type == EVENT_WAIT)
         size = ((const struct stack_event *)data)->stack_offset +
                ((const struct stack_event *)data)->stack_size;
-    else if (event->type == EVENT_PROBE &&
-             ((const struct probe_event *)data)->action == ACTION_DISPATCH)
-        size = SIZE_WITH_FRAMES(struct dispatch_event, callers,
-                                ((const struct dispatch_event *)data)->callers.depth);
 
     note_losses(drain, event->losses);
     if (drain->batch && drain->batch->size + 16 + size > BATCH_SIZE)
@@ -162,8 +155,9 @@ static bool read_ring(struct drain *drain)
     if (!drain->ring)
         return true;
     /* Losses that no later event has told of lie after everything that is in the ring now. */
-    uint64_t losses = loader_lost_events(drain->loader);
-    bool emptied = drain->queued_bytes < MAX_QUEUED_BYTES && ring_buffer__consume(drain->ring) >= 0;
+    uint64_t losses = drain->ring->count_losses(drain->ring);
+    bool emptied =
+        drain->queued_bytes < MAX_QUEUED_BYTES && drain->ring->read(drain->ring, take_event, drain);
 
     if (emptied)
         note_losses(drain, (uint32_t)losses);
@@ -171,19 +165,12 @@ static bool read_ring(struct drain *drain)
     return emptied;
 }
 
-struct drain *drain_new(const struct loader *loader, struct resolver *resolver,
-                        struct record_output *output, GError **error)
+struct drain *drain_new(struct ring *ring, struct resolver *resolver, struct record_output *output)
 {
     struct drain *drain = g_new0(struct drain, 1);
 
-    drain->ring = loader ? ring_buffer__new(loader_ring_fd(loader), take_event, drain, NULL) : NULL;
-    if (loader && !drain->ring) {
-        fail(error, "cannot map the ring buffer: %s", strerror(errno));
-        g_free(drain);
-        return NULL;
-    }
     g_mutex_init(&drain->lock);
-    drain->loader = loader;
+    drain->ring = ring;
     drain->resolver = resolver;
     drain->output = output;
     drain->queue = g_async_queue_new();
@@ -200,7 +187,6 @@ void drain_free(struct drain *drain)
     g_thread_join(drain->thread);
     g_async_queue_unref(drain->queue);
     g_async_queue_unref(drain->spare_batches);
-    ring_buffer__free(drain->ring);
     g_mutex_clear(&drain->lock);
     g_free(drain);
 }
@@ -251,7 +237,7 @@ void drain_record(struct drain *drain, const struct record *record)
     send_in_order(drain, &item);
 }
 
-void drain_facts(struct drain *drain, pid_t pid, const struct runtime_facts *facts)
+void drain_facts(struct drain *drain, pid_t pid, const struct facts *facts)
 {
     struct item item = {ITEM_FACTS, .record.process.pid = (uint64_t)pid, .facts = *facts};
 

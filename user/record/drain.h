@@ -5,6 +5,7 @@
  * what it then loses. Thread-safe. */
 #pragma once
 
+#include "kernel/ring.h"
 #include "resolve/resolver.h"
 
 struct drain;
@@ -14,10 +15,9 @@ struct drain_totals {
     uint64_t bytes;
 };
 
-/* Borrows all its arguments; without BPF, `loader` is NULL. From now on only the drain may use the
+/* Borrows all its arguments; without BPF, `ring` is NULL. From now on only the drain may use the
  * resolver and the output. */
-struct drain *drain_new(const struct loader *loader, struct resolver *resolver,
-                        struct record_output *output, GError **error);
+struct drain *drain_new(struct ring *ring, struct resolver *resolver, struct record_output *output);
 
 /* Returns once all that was queued is written. */
 void drain_free(struct drain *drain);
@@ -28,7 +28,7 @@ struct drain_totals drain_events(struct drain *drain);
 /* These queue their arguments with the present time, after every event so far. */
 void drain_record(struct drain *drain, const struct record *record);
 void drain_stack(struct drain *drain, const struct stack_event *event);
-void drain_facts(struct drain *drain, pid_t pid, const struct runtime_facts *facts);
+void drain_facts(struct drain *drain, pid_t pid, const struct facts *facts);
 
 /* The same for a helper's messages; see resolver_helper(). */
 void drain_helper(struct drain *drain, pid_t pid, const uint8_t *messages, size_t size);

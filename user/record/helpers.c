@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "frameworks/cuda/probes.h"
 #include "helper/connection.h"
 #include "helper/injector.h"
 #include "target/process.h"
@@ -28,10 +27,12 @@ enum phase {
 struct link {
     /* Under the lock. */
     struct loader_target target;
-    struct runtime_facts offered;
+    struct connection_request offered;
+    struct process_counts *counts;
     bool withdrawn;
     atomic_bool ready;
 
+    struct connection_request request; /* as offered at the last tick */
     enum phase phase;
     uint64_t phase_since;
     uint64_t searched_at;
@@ -75,15 +76,12 @@ static bool was_asked_for(const struct helpers *helpers, pid_t pid)
 }
 
 static struct connection_request make_request(const struct helpers *helpers,
-                                              const struct runtime_facts *facts)
+                                              const struct facts *facts)
 {
-    struct connection_request request = {
-        helpers->options.gpu,
-        helpers->options.keeps_cupti,
-        {[HELPER_CPU_XLA] = xla_describe_for_helper(facts->jaxlib, facts->jaxlib_bias),
-         [HELPER_GPU_XLA] = xla_describe_for_helper(facts->plugin, facts->plugin_bias)},
-        cuda_plugin_describe_for_helper(facts->plugin, facts->plugin_bias)};
+    struct connection_request request = {helpers->options.gpu, helpers->options.keeps_cupti};
 
+    EACH_FRAMEWORK (id, describe_for_helper)
+        frameworks[id]->describe_for_helper(facts, &request);
     if (helpers->options.keeps_graphs)
         request.plugin.evict_graphs = 0;
     return request;
@@ -105,17 +103,15 @@ static bool is_inherited(pid_t pid, int fd)
 }
 
 /* Returns whether the process has a helper, ready or not. */
-static bool look_for_helper(struct helpers *helpers, struct link *link,
-                            const struct runtime_facts *facts)
+static bool look_for_helper(struct helpers *helpers, struct link *link)
 {
     int fd = process_open_memfd(link->target.pid, HELPER_CHANNEL_NAME, O_RDWR);
-    struct connection_request request = make_request(helpers, facts);
     g_autoptr(GError) error = NULL;
 
     link->searched_at = clock_now();
     if (fd >= 0 && (is_inherited(link->target.pid, fd) || process_has_exited(link->target.pid)))
         close(fd);
-    else if (fd >= 0 && (link->connection = connection_open(fd, &request, &error)))
+    else if (fd >= 0 && (link->connection = connection_open(fd, &link->request, &error)))
         enter(link, CONNECTED);
     else if (error)
         give_up(helpers, link, error->message);
@@ -123,16 +119,17 @@ static bool look_for_helper(struct helpers *helpers, struct link *link,
 }
 
 /* A forked data loader has jaxlib and CUDA mapped too, but never launches anything. */
-static void wait_for_need(struct helpers *helpers, struct link *link,
-                          const struct runtime_facts *facts)
+static void wait_for_need(struct helpers *helpers, struct link *link)
 {
-    bool is_wanted = (facts->jaxlib || (facts->has_cuda && helpers->options.gpu)) &&
-                     (facts->counts->launches > 0 || was_asked_for(helpers, link->target.pid));
+    bool is_wanted =
+        (link->request.has_modules || (link->request.has_driver && helpers->options.gpu)) &&
+        (link->counts->launches > 0 || was_asked_for(helpers, link->target.pid));
     g_autoptr(GError) error = NULL;
 
-    if (!is_wanted && (!facts->has_cuda || clock_now() < link->searched_at + SEARCH_INTERVAL))
+    if (!is_wanted &&
+        (!link->request.has_driver || clock_now() < link->searched_at + SEARCH_INTERVAL))
         return;
-    if (look_for_helper(helpers, link, facts) || !is_wanted)
+    if (look_for_helper(helpers, link) || !is_wanted)
         return;
     if (inject_helper(link->target.pid, &error))
         enter(link, LOADING);
@@ -141,11 +138,10 @@ static void wait_for_need(struct helpers *helpers, struct link *link,
                 process_has_exited(link->target.pid) ? "it exited first" : error->message);
 }
 
-static void await_loading(struct helpers *helpers, struct link *link,
-                          const struct runtime_facts *facts)
+static void await_loading(struct helpers *helpers, struct link *link)
 {
     g_autofree char *refusal =
-        look_for_helper(helpers, link, facts) ? NULL : inject_read_refusal(link->target.pid);
+        look_for_helper(helpers, link) ? NULL : inject_read_refusal(link->target.pid);
     g_autofree char *cause =
         refusal ? g_strconcat("its loader refused the helper: ", refusal, NULL) : NULL;
 
@@ -161,7 +157,7 @@ static void await_loading(struct helpers *helpers, struct link *link,
                 "threads)");
 }
 
-static void report_status(struct helpers *helpers, struct link *link, struct process_counts *counts)
+static void report_status(struct helpers *helpers, struct link *link)
 {
     const struct helper_channel *channel = link->connection->channel;
     enum helper_status status = (enum helper_status)channel->status;
@@ -171,7 +167,7 @@ static void report_status(struct helpers *helpers, struct link *link, struct pro
         return;
     link->status = status;
     helpers->cuda_seen = true;
-    counts->cupti_is_on = status == HELPER_TRACING;
+    link->counts->cupti_is_on = status == HELPER_TRACING;
     if (status == HELPER_TRACING)
         drain_notice(helpers->drain, "cupti_cost", "CUPTI's own cost is outside --overhead%s",
                      helpers->options.keeps_cupti
@@ -220,38 +216,35 @@ static void pass_on(struct helpers *helpers, struct link *link, bool is_last)
     link->dropped = dropped;
 }
 
-static void ask_for_modules(const struct helpers *helpers, struct link *link,
-                            const struct runtime_facts *facts)
+static void ask_for_modules(const struct helpers *helpers, struct link *link)
 {
-    struct connection_request request = make_request(helpers, facts);
-    unsigned modules = facts->counts->modules + 1 + (facts->plugin != NULL);
+    unsigned modules = link->counts->modules + 1 + (link->request.xla[HELPER_GPU_XLA].manager != 0);
 
     /* The helper makes a last fetch unasked, and would not answer after it. */
     if (modules != link->modules_asked_for && !link->connection->channel->stopping &&
         !connection_has_ended(link->connection))
-        connection_ask_for_hlo(link->connection, &request);
+        connection_ask_for_hlo(link->connection, &link->request);
     link->modules_asked_for = modules;
 }
 
-static void serve(struct helpers *helpers, struct link *link, const struct runtime_facts *facts)
+static void serve(struct helpers *helpers, struct link *link)
 {
-    ask_for_modules(helpers, link, facts);
+    ask_for_modules(helpers, link);
     if (connection_has_begun(link->connection))
-        report_status(helpers, link, facts->counts);
+        report_status(helpers, link);
     else if (clock_now() > link->phase_since + START_PATIENCE)
         give_up(helpers, link, "its helper does not answer (the job may be stopped)");
     if (link->phase == CONNECTED)
         pass_on(helpers, link, false);
 }
 
-static bool is_ready(const struct helpers *helpers, struct link *link,
-                     const struct runtime_facts *facts)
+static bool is_ready(const struct helpers *helpers, struct link *link)
 {
     if (link->phase != CONNECTED || clock_now() > link->phase_since + START_PATIENCE)
         return link->phase != LOADING;
     return connection_has_begun(link->connection) &&
-           (!facts->counts->cupti_is_on || facts->counts->driver_is_unprobed) &&
-           (!helpers->options.gpu || !facts->has_cuda || link->status != HELPER_NO_CUDA);
+           (!link->counts->cupti_is_on || link->counts->driver_is_unprobed) &&
+           (!helpers->options.gpu || !link->request.has_driver || link->status != HELPER_NO_CUDA);
 }
 
 static void free_link(void *data)
@@ -259,17 +252,16 @@ static void free_link(void *data)
     struct link *link = data;
 
     connection_close(link->connection);
-    process_counts_release(link->offered.counts);
+    process_counts_release(link->counts);
     g_free(link);
 }
 
-static void close_link(struct helpers *helpers, struct link *link,
-                       const struct runtime_facts *facts)
+static void close_link(struct helpers *helpers, struct link *link)
 {
     if (link->phase == LOADING)
         give_up(helpers, link, "it or the recording ended while the helper was being loaded");
     if (link->phase == CONNECTED && connection_has_begun(link->connection))
-        report_status(helpers, link, facts->counts);
+        report_status(helpers, link);
     if (link->phase == CONNECTED && link->status == HELPER_TRACING &&
         link->connection->channel->graphs == HELPER_GRAPHS_HAVE_COLLECTIVES)
         drain_notice(helpers->drain, "graphs_kept pid",
@@ -291,20 +283,20 @@ static void close_link(struct helpers *helpers, struct link *link,
 static bool advance(struct helpers *helpers, struct link *link, uint64_t stop_by)
 {
     g_mutex_lock(&helpers->lock);
-    struct runtime_facts facts = link->offered;
+    link->request = link->offered;
     bool done = link->withdrawn;
     g_mutex_unlock(&helpers->lock);
 
-    helpers->cuda_seen |= facts.has_cuda;
+    helpers->cuda_seen |= link->request.has_driver;
     if (link->phase == WAITING && !done && !stop_by)
-        wait_for_need(helpers, link, &facts);
+        wait_for_need(helpers, link);
     else if (link->phase == LOADING)
-        await_loading(helpers, link, &facts);
+        await_loading(helpers, link);
     if (link->phase == CONNECTED && !done)
-        serve(helpers, link, &facts);
+        serve(helpers, link);
     if (link->phase == OVER)
         g_clear_pointer(&link->connection, connection_close);
-    link->ready = is_ready(helpers, link, &facts);
+    link->ready = is_ready(helpers, link);
     if (stop_by && link->phase == CONNECTED && !connection_has_ended(link->connection) &&
         !process_has_exited(link->target.pid)) {
         connection_ask_to_stop(link->connection);
@@ -313,7 +305,7 @@ static bool advance(struct helpers *helpers, struct link *link, uint64_t stop_by
         give_up(helpers, link, "its helper did not hand over the last of it in time");
     }
     if (done || stop_by)
-        close_link(helpers, link, &facts);
+        close_link(helpers, link);
     return done || stop_by;
 }
 
@@ -371,9 +363,12 @@ static struct link *find_link(const struct helpers *helpers, const struct loader
 }
 
 void helpers_offer(struct helpers *helpers, const struct loader_target *target,
-                   const struct runtime_facts *facts)
+                   const struct facts *facts)
 {
-    if (!helpers || (!facts->jaxlib && !facts->has_cuda))
+    struct connection_request request =
+        helpers ? make_request(helpers, facts) : (struct connection_request){0};
+
+    if (!helpers || (!request.has_modules && !request.has_driver))
         return;
     g_mutex_lock(&helpers->lock);
 
@@ -381,10 +376,10 @@ void helpers_offer(struct helpers *helpers, const struct loader_target *target,
     if (!link) {
         link = g_new0(struct link, 1);
         link->target = *target;
-        g_atomic_rc_box_acquire(facts->counts);
+        link->counts = g_atomic_rc_box_acquire(facts->counts);
         g_ptr_array_add(helpers->links, link);
     }
-    link->offered = *facts;
+    link->offered = request;
     g_mutex_unlock(&helpers->lock);
 }
 

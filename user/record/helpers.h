@@ -20,7 +20,7 @@ struct helpers *helpers_new(const struct helper_options *options, struct drain *
 
 /* Tells what a process has loaded so far. */
 void helpers_offer(struct helpers *helpers, const struct loader_target *target,
-                   const struct runtime_facts *facts);
+                   const struct facts *facts);
 void helpers_withdraw(struct helpers *helpers, const struct loader_target *target);
 
 /* Whether each helper that is being loaded has begun its work, or failed. */

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "budget/calibrate.h"
+#include "frameworks/framework.h"
 #include "kernel/timers.h"
 #include "record/snapshot.h"
 
@@ -36,7 +37,7 @@ struct pacer *pacer_new(struct loader *loader, const struct governor_options *op
     struct pacer *pacer = g_new0(struct pacer, 1);
     pacer->loader = loader;
     pacer->timers = timers;
-    governor_init(&pacer->governor, options, calibrate(loader));
+    governor_init(&pacer->governor, options, calibrate(loader), frameworks_group_traits());
     pacer->governor.cpus = (unsigned)sysconf(_SC_NPROCESSORS_ONLN);
     return pacer;
 }

@@ -3,18 +3,27 @@
 #include "base/clock.h"
 #include "target/process.h"
 
-struct group {
+/* A group's probes in one file. */
+struct file_probes {
     struct probe_plan plan;
-    struct loader_attachment *attachment; /* NULL while it is paused */
+    struct loader_attachment *attachment; /* NULL while the group is paused */
     double stepped_share;
     struct loader_usage usage; /* as last read */
+};
+
+struct group {
+    GArray *files; /* NULL until it has any */
+    bool is_on;
+    bool is_over; /* it was removed, or could not be attached */
     uint64_t window_cost_ns;
 };
+
+#define FILE_AT(group, index) (&g_array_index((group)->files, struct file_probes, index))
 
 struct probe_groups {
     const struct probing *probing;
     pid_t pid;
-    struct group *groups[GROUP_COUNT];
+    struct group groups[GROUP_COUNT];
     struct process_budget budget;
     uint64_t governed_at;
 };
@@ -30,89 +39,133 @@ struct probe_groups *probe_groups_new(const struct probing *probing, pid_t pid)
     return probes;
 }
 
+static void detach(const struct probe_groups *probes, struct group *group)
+{
+    for (size_t i = 0; group->files && i < group->files->len; i++)
+        if (FILE_AT(group, i)->attachment)
+            loader_detach(probes->probing->loader, g_steal_pointer(&FILE_AT(group, i)->attachment));
+    group->is_on = false;
+}
+
 void probe_groups_free(struct probe_groups *probes)
 {
     for (size_t i = 0; i < GROUP_COUNT; i++) {
-        if (probe_groups_is_on(probes, (unsigned)i))
-            loader_detach(probes->probing->loader, probes->groups[i]->attachment);
-        g_free(probes->groups[i]);
+        detach(probes, &probes->groups[i]);
+        g_clear_pointer(&probes->groups[i].files, g_array_unref);
     }
     g_free(probes);
 }
 
 bool probe_groups_is_on(const struct probe_groups *probes, unsigned group)
 {
-    return probes->groups[group] && probes->groups[group]->attachment;
+    return probes->groups[group].is_on;
 }
 
-static void write_window(const struct probe_groups *probes, unsigned index, enum window_state state)
+static bool has_group(const struct probe_groups *probes, unsigned group)
 {
-    struct record record = {RECORD_WINDOW, .window = {(uint64_t)probes->pid, index, state,
-                                                      probes->groups[index]->window_cost_ns}};
+    return probes->groups[group].files && !probes->groups[group].is_over;
+}
+
+static void write_window(struct probe_groups *probes, unsigned index, enum window_state state)
+{
+    const char *name = frameworks_group_name(index);
+    struct record record = {
+        RECORD_WINDOW,
+        .window = {(uint64_t)probes->pid, index, state, probes->groups[index].window_cost_ns},
+        .strings = &name, .string_count = index >= GROUP_OWN};
 
     drain_record(probes->probing->drain, &record);
-    probes->groups[index]->window_cost_ns = 0;
+    probes->groups[index].window_cost_ns = 0;
 }
 
 static void pause_group(struct probe_groups *probes, unsigned index)
 {
-    if (probes->groups[index]->attachment)
-        loader_detach(probes->probing->loader, g_steal_pointer(&probes->groups[index]->attachment));
+    detach(probes, &probes->groups[index]);
     write_window(probes, index, WINDOW_PAUSED);
 }
 
 /* The window opens before the first hit can count, and closes after the last. */
-static void resume_group(struct probe_groups *probes, unsigned index)
+static bool attach_group(struct probe_groups *probes, unsigned index, GError **error)
 {
     struct loader *loader = probes->probing->loader;
-    struct group *group = probes->groups[index];
-    g_autoptr(GError) error = NULL;
+    struct group *group = &probes->groups[index];
+    size_t first = 0;
 
-    group->usage = (struct loader_usage){0};
-    group->attachment = loader_attach(loader, probes->pid, index, &group->plan, &error);
-    if (group->attachment) {
-        write_window(probes, index, WINDOW_ON);
-        if (loader_activate(loader, group->attachment, &error))
-            return;
+    while (first < group->files->len && FILE_AT(group, first)->attachment)
+        first++;
+    for (size_t i = first; i < group->files->len; i++) {
+        struct file_probes *file = FILE_AT(group, i);
+
+        file->usage = (struct loader_usage){0};
+        if (!(file->attachment = loader_attach(loader, probes->pid, &file->plan, error)))
+            return false;
     }
-    if (!process_has_exited(probes->pid))
-        drain_notice(probes->probing->drain, "probes_failed group pid cause",
-                     "the %s of process %d are not recorded: %s", probe_group_name(index),
-                     probes->pid, error->message);
-    pause_group(probes, index);
-    g_clear_pointer(&probes->groups[index], g_free);
+    if (!group->is_on)
+        write_window(probes, index, WINDOW_ON);
+    group->is_on = true;
+    for (size_t i = first; i < group->files->len; i++)
+        if (!loader_activate(loader, FILE_AT(group, i)->attachment, error))
+            return false;
+    return true;
 }
 
-void probe_groups_add(struct probe_groups *probes, unsigned index, const struct probe_plan *plan)
+static void resume_group(struct probe_groups *probes, unsigned index)
 {
-    struct group *group = probes->groups[index] = g_new0(struct group, 1);
+    g_autoptr(GError) error = NULL;
 
-    group->plan = *plan;
-    group->stepped_share = (double)probes_count_stepped(plan->probes) / MAX(plan->probes->len, 1);
-    if (probes->budget.accounts[index].paused)
-        pause_group(probes, index);
+    if (attach_group(probes, index, &error))
+        return;
+    if (!process_has_exited(probes->pid))
+        drain_notice(probes->probing->drain, "probes_failed group pid cause",
+                     "the %s of process %d are not recorded: %s", frameworks_group_name(index),
+                     probes->pid, error->message);
+    pause_group(probes, index);
+    probes->groups[index].is_over = true;
+}
+
+void probe_groups_add(struct probe_groups *probes, const struct probe_plan *plan)
+{
+    struct group *group = &probes->groups[plan->group];
+    struct file_probes added = {*plan, .stepped_share = (double)probes_count_stepped(plan->probes) /
+                                                        plan->probes->len};
+
+    for (size_t i = 0; group->files && i < group->files->len; i++)
+        if (FILE_AT(group, i)->plan.probes == plan->probes)
+            return;
+    if (group->is_over)
+        return;
+
+    if (!group->files)
+        group->files = g_array_new(false, false, sizeof(added));
+    g_array_append_val(group->files, added);
+    if (probes->budget.accounts[plan->group].paused)
+        pause_group(probes, plan->group);
     else
-        resume_group(probes, index);
+        resume_group(probes, plan->group);
 }
 
 void probe_groups_remove(struct probe_groups *probes, unsigned index)
 {
-    if (!probes->groups[index])
+    if (!has_group(probes, index))
         return;
-    if (probes->groups[index]->attachment)
-        loader_detach(probes->probing->loader, probes->groups[index]->attachment);
+    detach(probes, &probes->groups[index]);
     write_window(probes, index, WINDOW_OFF);
-    g_clear_pointer(&probes->groups[index], g_free);
+    probes->groups[index].is_over = true;
 }
 
-static uint64_t read_cost(const struct probe_groups *probes, unsigned index)
+static uint64_t read_cost(struct probe_groups *probes, unsigned index)
 {
-    struct group *group = probes->groups[index];
-    struct loader_usage usage = loader_usage(probes->probing->loader, group->attachment);
-    uint64_t cost = governor_price(probes->probing->governor, index, usage.hits - group->usage.hits,
-                                   group->stepped_share, usage.spent_ns - group->usage.spent_ns);
+    struct group *group = &probes->groups[index];
+    uint64_t cost = 0;
 
-    group->usage = usage;
+    for (size_t i = 0; i < group->files->len; i++) {
+        struct file_probes *file = FILE_AT(group, i);
+        struct loader_usage usage = loader_usage(probes->probing->loader, file->attachment);
+
+        cost += governor_price(probes->probing->governor, index, usage.hits - file->usage.hits,
+                               file->stepped_share, usage.spent_ns - file->usage.spent_ns);
+        file->usage = usage;
+    }
     group->window_cost_ns += cost;
     return cost;
 }
@@ -126,7 +179,7 @@ void probe_groups_govern(struct probe_groups *probes, const struct process_count
 
     probes->governed_at = now;
     for (unsigned i = 0; i < GROUP_COUNT; i++) {
-        reading.groups |= (uint64_t)(probes->groups[i] != NULL) << i;
+        reading.groups |= (uint64_t)has_group(probes, i) << i;
         reading.cost_ns[i] = probe_groups_is_on(probes, i) ? read_cost(probes, i) : 0;
     }
     if (!reading.groups)
@@ -138,7 +191,7 @@ void probe_groups_govern(struct probe_groups *probes, const struct process_count
         if (probe_groups_is_on(probes, i) && probes->budget.accounts[i].paused)
             pause_group(probes, i);
     for (unsigned i = GROUP_COUNT; i-- > 0;)
-        if (probes->groups[i] && !probe_groups_is_on(probes, i) &&
+        if (has_group(probes, i) && !probe_groups_is_on(probes, i) &&
             !probes->budget.accounts[i].paused)
             resume_group(probes, i);
 }

@@ -20,8 +20,9 @@ struct probe_groups *probe_groups_new(const struct probing *probing, pid_t pid);
 /* Detaches everything. An exit, an exec and the stop each close the windows in the capture. */
 void probe_groups_free(struct probe_groups *probes);
 
-/* What `plan` points to must outlast the process. */
-void probe_groups_add(struct probe_groups *probes, unsigned group, const struct probe_plan *plan);
+/* A group may have probes in several files. A plan that it has already is passed over. What `plan`
+ * points to must outlast the process. */
+void probe_groups_add(struct probe_groups *probes, const struct probe_plan *plan);
 
 void probe_groups_remove(struct probe_groups *probes, unsigned group);
 

@@ -28,6 +28,7 @@ struct recorder {
     struct target_finder *finder;
     GArray *first; /* what its first look found */
     uint64_t searched_at;
+    struct ring *ring;
     struct drain *drain;
     struct resolver *resolver;
     struct pacer *pacer;
@@ -45,9 +46,9 @@ struct recorder {
 /* A misspelt --probe is worth stopping for while that costs nothing. */
 static bool check_native_probes(const struct inspection *inspection, GError **error)
 {
-    for (size_t group = GROUP_NATIVE; group < GROUP_COUNT; group++)
-        if (inspection->groups[group].problem)
-            return fail(error, "%s", inspection->groups[group].problem);
+    for (size_t i = 0; i < MAX_NATIVE_PROBES; i++)
+        if (inspection->native_problems[i])
+            return fail(error, "%s", inspection->native_problems[i]);
     return true;
 }
 
@@ -58,7 +59,7 @@ static GArray *list_first_of_note(const struct recorder *recorder)
 
     for (size_t i = 0; !recorder->options.command_held && i < recorder->first->len; i++)
         if (recorder->options.selection.pids->len > 0 ||
-            target_finder_process_has_jax(g_array_index(recorder->first, pid_t, i)))
+            target_finder_is_job(g_array_index(recorder->first, pid_t, i)))
             g_array_append_val(pids, g_array_index(recorder->first, pid_t, i));
     return pids;
 }
@@ -76,7 +77,7 @@ static bool inspect_targets(struct recorder *recorder, GError **error)
 
         if (inspection ? !check_native_probes(inspection, error) : were_named)
             return false;
-        if (inspection && !inspection->jaxlib_version && !recorder->options.stacks_only)
+        if (inspection && !inspection->is_job && !recorder->options.stacks_only)
             say("process %d has no XLA in it so far: its samples and scheduling are recorded, and "
                 "jaxlib is picked up if it or a child loads it",
                 pid);
@@ -93,8 +94,8 @@ struct recorder *recorder_new(const struct recorder_options *options, GError **e
         privileges_keep(~CAPABILITY(CAP_SYS_ADMIN));
     recorder->options = *options;
     recorder->inspector = inspector_new(options->native_probes);
-    if (options->gpu)
-        inspector_expect_cupti(recorder->inspector);
+    if (options->hlo)
+        inspector_expect_helper(recorder->inspector, options->gpu);
     recorder->finder = target_finder_new(&recorder->options.selection, error);
     if (!recorder->finder)
         return NULL;
@@ -161,7 +162,7 @@ static bool add_target(struct recorder *recorder, pid_t pid, GError **error)
 static bool add_targets(struct recorder *recorder, const GArray *pids, GError **error)
 {
     const struct selection *selection = &recorder->options.selection;
-    bool with_children = selection->pids->len > 0 || selection->only_jax;
+    bool with_children = selection->pids->len > 0 || selection->only_jobs;
 
     for (int round = 0; pids->len > 0 && round < 1 + with_children; round++) {
         g_autoptr(GArray) tree =
@@ -244,8 +245,10 @@ static bool begin_output(struct recorder *recorder, struct record_output *output
     resolver_prepare(recorder->resolver, pids);
     write_start(recorder);
     output->flush(output);
-    recorder->drain = drain_new(recorder->loader, recorder->resolver, output, error);
-    return recorder->drain;
+    if (recorder->loader && !(recorder->ring = ring_open(recorder->loader, error)))
+        return false;
+    recorder->drain = drain_new(recorder->ring, recorder->resolver, output);
+    return true;
 }
 
 /* With no probes to tell when a process loads something, this one look is all there is. */
@@ -256,12 +259,8 @@ static void offer_without_bpf(struct recorder *recorder, pid_t pid)
     if (!inspection)
         return;
 
-    struct runtime_facts facts = {.jaxlib = inspection->jaxlib,
-                                  .jaxlib_bias = inspection->jaxlib_bias,
-                                  .plugin = inspection->plugin,
-                                  .plugin_bias = inspection->plugin_bias,
-                                  .has_cuda = inspection->groups[GROUP_DRIVER].settled,
-                                  .counts = process_counts_new()};
+    struct facts facts = inspection->facts;
+    facts.counts = process_counts_new();
     facts.counts->driver_is_unprobed = true;
     inspection_keep(inspection, facts.counts->leases);
     write_threads(recorder, pid);
@@ -356,7 +355,7 @@ void recorder_stop(struct recorder *recorder)
     stop_tracking(recorder);
     helpers_finish(g_steal_pointer(&recorder->probing.helpers));
     if (recorder->loader) {
-        if (!recorder->options.selection.only_jax && !recorder->options.stacks_only)
+        if (!recorder->options.selection.only_jobs && !recorder->options.stacks_only)
             tracker_report_missing(recorder->tracker);
         tracker_finish(recorder->tracker);
         loader_enable(recorder->loader, false);
@@ -374,6 +373,7 @@ void recorder_free(struct recorder *recorder)
     helpers_finish(g_steal_pointer(&recorder->probing.helpers));
     tracker_free(recorder->tracker);
     drain_free(recorder->drain);
+    ring_close(recorder->ring);
     resolver_free(recorder->resolver);
     pacer_free(recorder->pacer);
     target_finder_free(recorder->finder);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "frameworks/python/python_threads.h"
+#include "frameworks/framework.h"
 #include "target/process.h"
 
 #define MAX_COPIED_BYTES (16U << 20) /* between two listings */
@@ -10,26 +10,33 @@
 /* The interpreter of the process whose threads are being copied. */
 struct interpreter {
     struct process_memory memory;
-    struct python_layout layout;
-    GArray *threads; /* or NULL */
+    const struct framework *framework;
+    void *state; /* or NULL */
 };
+
+static void close_interpreter(struct interpreter *interpreter)
+{
+    if (interpreter->state)
+        interpreter->framework->close_threads(g_steal_pointer(&interpreter->state));
+}
 
 static void turn_to(struct interpreter *interpreter, const struct loader *loader,
                     struct drain *drain, pid_t pid)
 {
+    g_autofree struct record *notice = NULL;
+
     if (interpreter->memory.pid == pid)
         return;
 
-    g_clear_pointer(&interpreter->threads, g_array_unref);
+    close_interpreter(interpreter);
     interpreter->memory = process_memory(pid);
-    if (loader_get_python(loader, pid, &interpreter->layout))
-        interpreter->threads =
-            python_threads_list(&interpreter->memory.memory, &interpreter->layout);
-    if (interpreter->threads && interpreter->threads->len > MAX_PYTHON_THREADS)
-        drain_notice(drain, "too_many_threads pid limit",
-                     "process %d has over %d Python threads: the oldest, with the main thread, "
-                     "show no Python frames",
-                     pid, MAX_PYTHON_THREADS);
+    EACH_FRAMEWORK (id, open_threads) {
+        interpreter->framework = frameworks[id];
+        if ((interpreter->state = frameworks[id]->open_threads(loader, pid, &notice)))
+            break;
+    }
+    if (notice)
+        drain_record(drain, notice);
 }
 
 static struct stack_event *copy_thread(struct interpreter *interpreter,
@@ -44,10 +51,9 @@ static struct stack_event *copy_thread(struct interpreter *interpreter,
         .wait = thread->wait,
         .kernel_depth = every_thread ? thread->kernel_depth : 0};
 
-    if (interpreter->threads)
-        python_threads_read_stack(memory, &interpreter->layout,
-                                  python_threads_find(interpreter->threads, thread->thread_pointer),
-                                  false, &head.python);
+    if (interpreter->state)
+        interpreter->framework->read_thread(interpreter->state, thread->thread_pointer,
+                                            &head.python);
     if (!every_thread && head.python.depth == 0)
         return NULL;
 
@@ -102,5 +108,5 @@ void snapshot_take(const struct loader *loader, struct drain *drain, bool every_
         }
     }
     queue_unchanged(loader, drain, copies);
-    g_clear_pointer(&interpreter.threads, g_array_unref);
+    close_interpreter(&interpreter);
 }

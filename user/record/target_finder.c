@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "frameworks/xla/jaxlib.h"
+#include "frameworks/framework.h"
 #include "target/cgroup.h"
 #include "target/container.h"
 #include "target/process.h"
@@ -58,11 +58,11 @@ void target_finder_free(struct target_finder *finder)
     g_free(finder);
 }
 
-bool target_finder_process_has_jax(pid_t pid)
+bool target_finder_is_job(pid_t pid)
 {
     g_autoptr(GPtrArray) mappings = maps_read(pid, NULL);
 
-    return mappings && jaxlib_find_mapping(mappings);
+    return mappings && frameworks_find_mapping(mappings);
 }
 
 static bool is_in_container(const struct target_finder *finder, pid_t pid)
@@ -85,11 +85,11 @@ static void examine(const struct target_finder *finder, pid_t pid, struct sighti
     if (!sighting->is_inside || sighting->reported)
         return;
     sighting->is_inside = process_read_status(pid, &status) && status.has_memory;
-    if (sighting->is_inside && finder->selection->only_jax &&
+    if (sighting->is_inside && finder->selection->only_jobs &&
         status.library_kb != sighting->library_kb) {
         sighting->library_kb = status.library_kb;
         sighting->changed_at = now;
-        sighting->has_jax = target_finder_process_has_jax(pid);
+        sighting->has_jax = target_finder_is_job(pid);
     }
 }
 
@@ -137,7 +137,7 @@ GArray *target_finder_look(struct target_finder *finder)
             examine(finder, pid, sighting, now);
 
         bool is_wanted =
-            sighting->is_inside && (sighting->has_jax || !selection->only_jax) && pid != self;
+            sighting->is_inside && (sighting->has_jax || !selection->only_jobs) && pid != self;
         if (is_wanted && !sighting->reported)
             g_array_append_val(found, pid);
         sighting->reported = is_wanted;

@@ -11,7 +11,7 @@ struct selection {
     const char *cgroup;
     const char *container;
     bool all;
-    bool only_jax; /* of those in a cgroup, a container or the host */
+    bool only_jobs; /* of those in a cgroup, a container or the host */
 };
 
 struct target_finder;
@@ -26,4 +26,4 @@ GArray *target_finder_look(struct target_finder *finder);
 /* Whether a process that was alive before the last look is outside the cgroup or container. */
 bool target_finder_has_lost(struct target_finder *finder, pid_t pid);
 
-bool target_finder_process_has_jax(pid_t pid);
+bool target_finder_is_job(pid_t pid);

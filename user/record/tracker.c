@@ -1,9 +1,9 @@
 #include "record/tracker.h"
 
+#include <string.h>
+
 #include "base/clock.h"
-#include "frameworks/cuda/probes.h"
-#include "frameworks/xla/counting.h"
-#include "frameworks/xla/jaxlib.h"
+#include "kernel/native_probe.h"
 #include "record/helpers.h"
 #include "target/container.h"
 #include "target/process.h"
@@ -16,12 +16,11 @@
 #define WATCH_INTERVAL (10 * NS_PER_MS)
 
 #define EXEC_DELAY_US 3000
-#define GROUP_BIT(group) (UINT64_C(1) << (group))
 
 struct tracked {
     struct loader_target target;
-    uint64_t round;     /* the last update that found it alive */
-    uint64_t unsettled; /* bits of the groups whose file it has not mapped */
+    uint64_t round;   /* the last update that found it alive */
+    bool awaits_code; /* as its last inspection said */
     uint64_t library_kb;
     uint64_t changed_at;
     uint64_t checked_at;
@@ -30,8 +29,8 @@ struct tracked {
     uid_t owner;
     const struct probing *probing;
     struct probe_groups *probes;
-    struct counting *counting; /* or NULL */
-    struct runtime_facts facts;
+    void *polls[FRAMEWORK_COUNT]; /* the states of those that have started */
+    struct facts facts;
 };
 
 static void free_tracked(void *data)
@@ -40,7 +39,9 @@ static void free_tracked(void *data)
 
     helpers_withdraw(process->probing->helpers, &process->target);
     probe_groups_free(process->probes);
-    counting_free(process->counting);
+    EACH_FRAMEWORK (id, stop_polling)
+        if (process->polls[id])
+            frameworks[id]->stop_polling(process->polls[id]);
     process_counts_release(process->facts.counts);
     g_free(process);
 }
@@ -59,19 +60,14 @@ struct tracker {
     struct containers *containers;
     uint64_t swept_at;
     uint64_t round;
-    uint64_t wanted;     /* bits of all groups */
-    uint64_t never_seen; /* bits of the groups whose file no target has mapped */
+    bool has_seen_job;
+    uint64_t native_seen; /* bit n: a target has mapped the library of the nth --probe */
 };
 
 struct tracker *tracker_new(const struct probing *probing, struct inspector *inspector,
                             const GPtrArray *native_probes)
 {
     struct tracker *tracker = g_new(struct tracker, 1);
-    uint64_t wanted =
-        JAXLIB_GROUPS | CUDA_GROUPS | (GROUP_BIT(native_probes->len) - 1) << GROUP_NATIVE;
-
-    if (native_probes->len > 0)
-        wanted |= GROUP_BIT(GROUP_CATCH);
 
     *tracker = (struct tracker){
         .probing = probing,
@@ -81,41 +77,65 @@ struct tracker *tracker_new(const struct probing *probing, struct inspector *ins
         .native_probes = native_probes,
         .processes = g_hash_table_new_full(NULL, NULL, NULL, free_tracked),
         .containers = containers_new(),
-        .wanted = wanted,
-        .never_seen = wanted,
     };
     return tracker;
 }
 
-/* The resolver may trust what it reads of XLA only once the probes on frees are on. */
+static void write_polled(void *drain, const struct record *record)
+{
+    drain_record(drain, record);
+}
+
+static void start_polling(const struct tracker *tracker, struct tracked *process)
+{
+    struct poll_context context = {process->target.pid,        &process->facts, tracker->loader,
+                                   tracker->probing->governor, write_polled,    tracker->drain};
+
+    EACH_FRAMEWORK (id, start_polling)
+        if (!process->polls[id] && !tracker->probing->compiles_only)
+            process->polls[id] = frameworks[id]->start_polling(&context);
+}
+
+static void poll_frameworks(const struct tracked *process, bool is_last)
+{
+    EACH_FRAMEWORK (id, poll)
+        if (process->polls[id])
+            frameworks[id]->poll(process->polls[id], is_last);
+}
+
+/* The resolver may trust what it reads of a framework's objects only once the probes on their frees
+ * are on. It gets the facts before BPF does, so that no event comes that it cannot read. */
 static void share_facts(struct tracker *tracker, struct tracked *process,
                         const struct inspection *inspection)
 {
-    struct runtime_facts *facts = &process->facts;
-    bool new_python =
-        !facts->python.frames.interpreters && inspection->python_view.frames.interpreters;
-    bool new_jaxlib =
-        !facts->jaxlib && inspection->jaxlib && probe_groups_is_on(process->probes, GROUP_COMPILE);
+    bool has_changed[FRAMEWORK_COUNT];
+    bool any = false;
 
-    bool new_cuda = facts->plugin != inspection->plugin ||
-                    facts->has_cuda != inspection->groups[GROUP_DRIVER].settled;
+    for (unsigned id = 0; id < FRAMEWORK_COUNT; id++) {
+        const struct framework_facts *found = &inspection->facts.of[id];
+        struct framework_facts *known = &process->facts.of[id];
 
-    facts->plugin = inspection->plugin;
-    facts->plugin_bias = inspection->plugin_bias;
-    facts->has_cuda = inspection->groups[GROUP_DRIVER].settled;
-    if (new_jaxlib) {
-        facts->jaxlib = inspection->jaxlib;
-        facts->jaxlib_bias = inspection->jaxlib_bias;
-        g_strlcpy(facts->jaxlib_version, inspection->jaxlib_version, sizeof(facts->jaxlib_version));
+        has_changed[id] =
+            found->is_found && memcmp(found->own, known->own, sizeof(found->own)) != 0 &&
+            (!frameworks[id]->needs_frees || probe_groups_is_on(process->probes, GROUP_COMPILE));
+        if (has_changed[id])
+            *known = *found;
+        any |= has_changed[id];
     }
-    if (new_python)
-        facts->python = inspection->python_view;
-    if (new_python || new_jaxlib || new_cuda)
-        drain_facts(tracker->drain, process->target.pid, facts);
-    if (new_python)
-        loader_set_python(tracker->loader, process->target.pid, &facts->python.frames);
-    if (!process->counting)
-        process->counting = counting_new(tracker->probing, process->target.pid, facts);
+    if (any)
+        drain_facts(tracker->drain, process->target.pid, &process->facts);
+    EACH_FRAMEWORK (id, tell_bpf)
+        if (has_changed[id])
+            frameworks[id]->tell_bpf(&process->facts, tracker->loader, process->target.pid);
+    start_polling(tracker, process);
+}
+
+static void add_plans(struct tracked *process, const struct inspection *inspection, unsigned group)
+{
+    for (size_t i = 0; i < inspection->plans->len; i++)
+        if (g_array_index(inspection->plans, struct probe_plan, i).group == group)
+            probe_groups_add(process->probes,
+                             &g_array_index(inspection->plans, struct probe_plan, i));
 }
 
 static void report_failure(struct tracker *tracker, pid_t pid, const GError *error)
@@ -137,20 +157,16 @@ static void probe_new_code(struct tracker *tracker, struct tracked *process)
     }
     inspection_keep(inspection, process->facts.counts->leases);
     share_facts(tracker, process, inspection);
-    for (unsigned turn = 0; turn < GROUP_COUNT; turn++) {
-        /* Compiles come first, so that the other groups' events can be resolved from the start. */
-        unsigned group = (turn + GROUP_COMPILE) % GROUP_COUNT;
-        const struct probe_plan *plan = &inspection->groups[group];
 
-        if (!(process->unsettled & GROUP_BIT(group)) || !plan->settled)
-            continue;
-        process->unsettled &= ~GROUP_BIT(group);
-        tracker->never_seen &= ~GROUP_BIT(group);
-        if (plan->probes && (group == GROUP_COMPILE || !tracker->probing->compiles_only))
-            probe_groups_add(process->probes, group, plan);
-        if (group == GROUP_COMPILE)
-            share_facts(tracker, process, inspection);
-    }
+    /* Compiles come first, so that the other groups' events can be resolved from the start. */
+    add_plans(process, inspection, GROUP_COMPILE);
+    share_facts(tracker, process, inspection);
+    for (unsigned turn = 1; turn < GROUP_COUNT && !tracker->probing->compiles_only; turn++)
+        add_plans(process, inspection, (GROUP_COMPILE + turn) % GROUP_COUNT);
+
+    process->awaits_code = inspection->awaits_code;
+    tracker->has_seen_job |= inspection->is_job;
+    tracker->native_seen |= inspection->native_found;
     helpers_offer(process->probing->helpers, &process->target, &process->facts);
     for (size_t i = 0; i < inspection->notices->len; i++)
         drain_record(tracker->drain, inspection->notices->pdata[i]);
@@ -168,15 +184,11 @@ static uint64_t quiet_interval(const struct tracker *tracker, const struct track
 static void watch_for_code(struct tracker *tracker, struct tracked *process)
 {
     uint64_t now = clock_now();
-    /* Most jobs never load CUDA, and it is not worth waking often for unless it was asked for. */
-    bool quiet = now - process->changed_at > QUIET_AFTER ||
-                 (!(process->unsettled & ~(uint64_t)CUDA_GROUPS) &&
-                  (!process->probing->helpers || process->facts.plugin));
+    bool quiet = now - process->changed_at > QUIET_AFTER || !process->awaits_code;
     struct process_status status;
 
-    tracker->watching |= process->unsettled && !quiet;
-    if (!process->unsettled ||
-        (quiet && now - process->checked_at < quiet_interval(tracker, process)))
+    tracker->watching |= !quiet;
+    if (quiet && now - process->checked_at < quiet_interval(tracker, process))
         return;
     process->checked_at = now;
     if (!process_read_status(process->target.pid, &status) ||
@@ -237,7 +249,7 @@ static void update_target(struct tracker *tracker, const struct loader_target *t
     if (!process || process->target.program != target->program) {
         process = g_new(struct tracked, 1);
         *process = (struct tracked){.target = *target,
-                                    .unsettled = tracker->wanted,
+                                    .awaits_code = true,
                                     .library_kb = UINT64_MAX,
                                     .changed_at = clock_now(),
                                     .probing = tracker->probing,
@@ -249,7 +261,7 @@ static void update_target(struct tracker *tracker, const struct loader_target *t
     process->round = tracker->round;
     watch_for_code(tracker, process);
     check_memory_and_owner(tracker, process);
-    counting_update(process->counting);
+    poll_frameworks(process, false);
 
     if (process->facts.counts->cupti_is_on) { /* it sees these calls, and more of them */
         probe_groups_remove(process->probes, GROUP_DRIVER);
@@ -310,14 +322,14 @@ void tracker_wait(struct tracker *tracker)
         g_usleep(EXEC_DELAY_US);
 }
 
-static void finish_counting(void *pid, void *process, void *unused)
+static void poll_for_the_last_time(void *pid, void *process, void *unused)
 {
-    counting_finish(((struct tracked *)process)->counting);
+    poll_frameworks(process, true);
 }
 
 void tracker_finish(struct tracker *tracker)
 {
-    g_hash_table_foreach(tracker->processes, finish_counting, NULL);
+    g_hash_table_foreach(tracker->processes, poll_for_the_last_time, NULL);
 }
 
 void tracker_report_missing(struct tracker *tracker)
@@ -325,7 +337,7 @@ void tracker_report_missing(struct tracker *tracker)
     if (!tracker->has_had_targets)
         drain_notice(tracker->drain, "no_process",
                      "no process was there to record (`jitscope ps` lists the JAX processes)");
-    else if (tracker->never_seen & GROUP_BIT(GROUP_LAUNCH))
+    else if (!tracker->has_seen_job)
         drain_notice(
             tracker->drain, "no_framework",
             "no XLA was found: no target loaded jaxlib, so this capture has samples and scheduling "
@@ -333,7 +345,7 @@ void tracker_report_missing(struct tracker *tracker)
     for (size_t i = 0; i < tracker->native_probes->len; i++) {
         const struct native_probe *probe = tracker->native_probes->pdata[i];
 
-        if (tracker->never_seen & GROUP_BIT(GROUP_NATIVE + i))
+        if (!(tracker->native_seen >> i & 1))
             drain_notice(tracker->drain, "library_not_loaded symbol library",
                          "%s was not probed: no target was seen to load %s (see /proc/PID/maps "
                          "for the file's name)",

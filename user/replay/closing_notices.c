@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "model/scopes.h"
 #include "replay/notices.h"
+#include "replay/windows.h"
 
 #define MOST_UNEXPLAINED 0.1
 
@@ -118,9 +119,7 @@ static void explain_gaps(struct replay *replay)
              (double)launches->awaited_ns / 1e6 / (double)replay->late_forks);
     for (size_t group = 0; group < GROUP_COUNT; group++) {
         const struct coverage *coverage = &replay->coverage[group];
-        g_autofree char *name = group < GROUP_NATIVE ? g_strdup(probe_group_name((unsigned)group))
-                                                     : g_strdup_printf("the calls of --probe %zu",
-                                                                       group - GROUP_NATIVE + 1);
+        g_autofree char *name = windows_name_group(replay, group, "the calls of ");
         double probed =
             (double)coverage->on_ns / (double)MAX(coverage->on_ns + coverage->paused_ns, 1);
 

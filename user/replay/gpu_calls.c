@@ -95,7 +95,7 @@ static void draw_late(struct replay *replay, struct thread *thread, struct span 
 static struct launcher find_launcher(const struct replay *replay, const struct thread *thread,
                                      uint64_t origin, uint64_t time)
 {
-    const struct frame *frame = catalog_find_frame(replay->timeline->catalog, origin);
+    const struct frame *frame = ids_frame(replay->timeline->ids, origin);
     struct launcher probed = thread_activity_at(thread, time).launcher;
 
     if (!frame || !*frame->file)
@@ -140,7 +140,7 @@ static const struct source *line_of_transfer(const struct thread *caller,
 
 void gpu_take_call(struct replay *replay, const struct record *record)
 {
-    const struct frame *frame = catalog_find_frame(replay->timeline->catalog, record->call.frame);
+    const struct frame *frame = ids_frame(replay->timeline->ids, record->call.frame);
     struct span span = {.kind = SPAN_RANGE,
                         .group = GROUP_NONE,
                         .name = frame ? frame->label : "[unknown]",

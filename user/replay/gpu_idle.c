@@ -4,7 +4,7 @@
  * gap. A transfer or a collective with no computation beside it is its own cause. */
 #include "replay/gpu_idle.h"
 
-#include "replay/gpu_devices.h"
+#include "replay/state.h"
 #include "replay/thread_activity.h"
 
 #define SHORTEST_GAP_NS 50000

@@ -109,7 +109,7 @@ void gpu_take_work(struct replay *replay, const struct record *record)
                             .end = record->time,
                             .stream = (uint32_t)record->work.stream,
                             .kind = (enum gpu_work_kind)record->work.kind,
-                            .code = catalog_find_frame(timeline->catalog, record->work.frame),
+                            .code = ids_frame(timeline->ids, record->work.frame),
                             .node = record->work.node,
                             .bytes = record->work.bytes};
 

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "model/scopes.h"
-#include "replay/gpu_devices.h"
+#include "replay/state.h"
 
 #define MAX_LANES 256
 #define MAX_OPEN_MODULES 64

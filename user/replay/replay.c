@@ -142,7 +142,7 @@ void timeline_feed(struct replay *replay, struct record *record)
     case RECORD_STACK:
     case RECORD_OP:
     case RECORD_OP_MEMBER:
-        replay->catalog_full |= !catalog_take(timeline->catalog, record);
+        replay->catalog_full |= !ids_take(timeline->ids, record);
         break;
     case RECORD_SAMPLE:
         replay_take_sample(replay, record);
@@ -181,7 +181,8 @@ static struct timeline *timeline_new(const struct record *start, char *const *us
     timeline->neighbours = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     timeline->gpu_activity = gpu_activity_new();
     timeline->programs = programs_new();
-    timeline->catalog = catalog_new(timeline->programs, user_code);
+    timeline->catalog = catalog_new(user_code);
+    timeline->ids = ids_new(timeline->catalog, timeline->programs);
     timeline->quality.overhead = -1;
     return timeline;
 }
@@ -291,6 +292,7 @@ void timeline_free(struct timeline *timeline)
     g_ptr_array_unref(timeline->gpus);
     g_hash_table_unref(timeline->neighbours);
     gpu_activity_free(timeline->gpu_activity);
+    ids_free(timeline->ids);
     catalog_free(timeline->catalog);
     programs_free(timeline->programs);
     g_free(timeline->host);

@@ -77,14 +77,15 @@ void replay_take_sample(struct replay *replay, const struct record *record)
     struct catalog *catalog = replay->timeline->catalog;
     struct quality *quality = &replay->timeline->quality;
     struct thread *thread = processes_find_thread(replay, record->sample.pid, record->sample.tid);
-    const struct stack *stack = catalog_stack(catalog, record->sample.stack);
+    const struct stack *stack = ids_stack(replay->timeline->ids, record->sample.stack);
     struct sample sample = {
         .thread = thread,
         .cpu = (uint32_t)record->sample.cpu,
         .time = record->time,
         .period = CLAMP(record->sample.period, 1, MAX_PERIOD_NS),
         .role = record->sample.role < ROLE_GPU ? (enum sample_role)record->sample.role : ROLE_OTHER,
-        .op = record->sample.role == ROLE_OP ? catalog_op(catalog, record->sample.op) : NULL,
+        .op = record->sample.role == ROLE_OP ? ids_op(replay->timeline->ids, record->sample.op)
+                                             : NULL,
         .inferred = record->sample.inferred,
         .code = find_code(stack, record->sample.inner),
         .source = stack ? stack->source : NULL,
@@ -128,7 +129,7 @@ void replay_take_op_run(struct replay *replay, const struct record *record)
 
     struct process *process = processes_find(replay, record->run.pid);
     struct op_run run = {.process = process,
-                         .op = catalog_op(replay->timeline->catalog, record->run.op),
+                         .op = ids_op(replay->timeline->ids, record->run.op),
                          .begin = replay_begin_of(replay, record, record->run.duration),
                          .end = record->time,
                          .truncated = record->run.truncated};

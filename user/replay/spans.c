@@ -170,7 +170,7 @@ static void begin_compile(struct replay *replay, struct open_span *open,
     const struct open_span *dispatch = innermost(open->thread, SPAN_DISPATCH, GROUP_LAUNCH, NULL);
 
     open->function = g_strdup(*open->name || !dispatch ? open->name : dispatch->name);
-    open->callers = catalog_stack(replay->timeline->catalog, record->span.detail);
+    open->callers = ids_stack(replay->timeline->ids, record->span.detail);
     add_keywords(open, record);
 }
 
@@ -200,7 +200,7 @@ static void begin_span(struct replay *replay, struct thread *thread, const struc
     if (open->kind == SPAN_ANNOTATION) {
         begin_annotation(replay, open, record);
     } else if (open->kind == SPAN_DISPATCH) {
-        open->callers = catalog_stack(replay->timeline->catalog, record->span.detail);
+        open->callers = ids_stack(replay->timeline->ids, record->span.detail);
     } else if (open->kind == SPAN_EXECUTION) {
         open->device = record->span.detail;
         open->program = record->span.program;

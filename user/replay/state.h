@@ -181,7 +181,8 @@ struct replay {
     uint64_t last_flow;
     struct window sched;
     struct coverage coverage[GROUP_COUNT];
-    uint64_t loss_begin; /* 0 unless events have been missing since then */
+    const char *group_names[GROUP_COUNT]; /* from GROUP_OWN on, where the capture has one */
+    uint64_t loss_begin;                  /* 0 unless events have been missing since then */
     uint64_t loss_size;
     uint64_t late_forks; /* processes that ran jaxlib before their probes were on */
 

@@ -89,14 +89,13 @@ void waits_take(struct replay *replay, const struct record *record)
     if ((uint32_t)record->wait.pid == 0)
         return;
 
-    struct catalog *catalog = replay->timeline->catalog;
     struct thread *thread = processes_find_thread(replay, record->wait.pid, record->wait.tid);
     struct thread_work *work = thread->work;
     struct resting_stack resting = {
         .thread = thread,
-        .stack = catalog_stack(catalog, record->wait.stack),
+        .stack = ids_stack(replay->timeline->ids, record->wait.stack),
         .reason = record->wait.reason < WAIT_REASON_COUNT ? record->wait.reason : WAIT_OTHER,
-        .op = catalog_op(catalog, record->wait.op),
+        .op = ids_op(replay->timeline->ids, record->wait.op),
         .is_executing = record->wait.is_executing};
 
     if (record->wait.is_snapshot)

@@ -9,12 +9,19 @@
 /* However high the recorder put the probes' cost, the job is taken to have had this much. */
 #define LEAST_UNDISTURBED 0.1
 
+char *windows_name_group(const struct replay *replay, size_t group, const char *before_probe)
+{
+    if (group >= GROUP_NATIVE && group < GROUP_OWN)
+        return g_strdup_printf("%s--probe %zu", before_probe, group - GROUP_NATIVE + 1);
+    return g_strdup(replay->group_names[group] ? replay->group_names[group]
+                                               : probe_group_name((unsigned)group));
+}
+
 static void draw_gap(struct replay *replay, const struct process *process, size_t group,
                      uint64_t begin, uint64_t end)
 {
-    g_autofree char *track = group < GROUP_NATIVE
-                                 ? g_strdup_printf("Gaps in %s", probe_group_name((unsigned)group))
-                                 : g_strdup_printf("Gaps in --probe %zu", group - GROUP_NATIVE + 1);
+    g_autofree char *name = windows_name_group(replay, group, "");
+    g_autofree char *track = g_strconcat("Gaps in ", name, NULL);
     struct mark mark = {
         .process = process, .track = track, .text = "not probed", .begin = begin, .end = end};
 
@@ -106,6 +113,9 @@ void windows_take(struct replay *replay, const struct record *record)
 
     if (group >= GROUP_COUNT || record->window.state > WINDOW_PAUSED)
         return;
+    if (group >= GROUP_OWN && !replay->group_names[group])
+        replay->group_names[group] =
+            catalog_text(replay->timeline->catalog, record_string(record, 0));
     if (group == GROUP_SCHED) {
         change_window(replay, NULL, group, state, record->time, 0);
         return;

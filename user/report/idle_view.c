@@ -1,12 +1,13 @@
 /* The view of a GPU's idle time. */
 #include <inttypes.h>
 
+#include "analysis/totals.h"
 #include "report/views.h"
 
 static void list_causes(const struct timeline *timeline, const struct tally *tally, GPtrArray *rows)
 {
     g_ptr_array_set_free_func(rows, g_free);
-    tally_list(tally, TALLY_IDLE, rows);
+    totals_list(tally, TALLY_IDLE, rows);
 }
 
 static void add_cells(const void *data, struct table *table)

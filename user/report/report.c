@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/findings.h"
 #include "base/text.h"
+#include "findings/findings.h"
 
 #define IDLE_RATIO 100 /* of the recording's length to its CPU time */
 #define IDLE_WAITS 3

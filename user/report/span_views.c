@@ -1,6 +1,7 @@
 /* The views that come from probes and the scheduler: module, annotation and thread. */
 #include <inttypes.h>
 
+#include "analysis/totals.h"
 #include "base/text.h"
 #include "report/views.h"
 
@@ -46,7 +47,7 @@ static void list_modules(const struct timeline *timeline, const struct tally *ta
                          GPtrArray *rows)
 {
     g_ptr_array_set_free_func(rows, g_free);
-    tally_list(tally, SPAN_EXECUTION, rows);
+    totals_list(tally, SPAN_EXECUTION, rows);
 }
 
 static void add_module_cells(const void *data, struct table *table)
@@ -87,9 +88,9 @@ static void list_annotations(const struct timeline *timeline, const struct tally
                              GPtrArray *rows)
 {
     g_ptr_array_set_free_func(rows, g_free);
-    tally_list(tally, SPAN_ANNOTATION, rows);
-    tally_list(tally, SPAN_NATIVE, rows);
-    tally_list(tally, SPAN_RANGE, rows);
+    totals_list(tally, SPAN_ANNOTATION, rows);
+    totals_list(tally, SPAN_NATIVE, rows);
+    totals_list(tally, SPAN_RANGE, rows);
 }
 
 static void add_annotation_cells(const void *data, struct table *table)

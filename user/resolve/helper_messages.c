@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "frameworks/cuda/probes.h"
 #include "helper_protocol.h"
 #include "symbols/demangle.h"
 #include "target/process.h"
@@ -161,6 +160,33 @@ static uint32_t frame_of(struct helper_reader *reader, const struct helper_shape
     return id;
 }
 
+/* What XLA's annotation says that a thread is queueing. The names are "" if it does not. */
+struct origin {
+    char *module; /* free both with g_free() */
+    char *op;
+    uint32_t program; /* XLA's id for the module plus 1, or 0 */
+};
+
+/* The value of the last `key` in an annotation's "#key=value,key=value#". */
+static char *find_value(const char *annotation, const char *key)
+{
+    const char *at = g_strrstr(annotation, key);
+
+    return at ? g_strndup(at + strlen(key), strcspn(at + strlen(key), ",#")) : g_strdup("");
+}
+
+static struct origin parse_annotation(const char *annotation)
+{
+    g_autofree char *id = find_value(annotation, "program_id=");
+    guint64 number;
+
+    /* One that was cut has lost its innermost op. */
+    return (struct origin){
+        find_value(annotation, "hlo_module="),
+        find_value(strlen(annotation) < HELPER_MAX_NAME ? annotation : "", "hlo_op="),
+        g_ascii_string_to_unsigned(id, 10, 0, INT32_MAX, &number, NULL) ? (uint32_t)number + 1 : 0};
+}
+
 /* There are no more of these than names, which have a limit. */
 static uint32_t origin_of(struct helper_reader *reader, uint64_t annotation)
 {
@@ -171,7 +197,7 @@ static uint32_t origin_of(struct helper_reader *reader, uint64_t annotation)
     if (!text)
         return id;
 
-    struct cuda_origin origin = cuda_parse_annotation(text);
+    struct origin origin = parse_annotation(text);
     id = define_frame(reader->definitions, FRAME_GPU, origin.op, origin.module, origin.program);
     g_hash_table_insert(reader->origins, key, GUINT_TO_POINTER(id));
     g_free(origin.module);

@@ -11,16 +11,8 @@ void samples_free(struct samples *samples);
 /* Reads the kernel's symbols, which takes a moment. */
 void samples_prepare(struct samples *samples);
 
-void samples_take(struct samples *samples, struct resolved_process *process,
-                  const struct stack_event *event);
-void samples_take_task(struct samples *samples, struct resolved_process *process,
-                       const struct stack_event *event);
-
-void samples_take_wait(struct samples *samples, struct resolved_process *process,
-                       const struct stack_event *event);
-
-/* The id of a stack of Python frames alone. */
-uint32_t samples_python_stack(struct resolved_process *process, const struct python_stack *stack);
+void samples_take(struct samples *samples, struct job *job, const struct stack_event *event);
+void samples_take_wait(struct samples *samples, struct job *job, const struct stack_event *event);
 
 /* A new thread has this id. */
 void samples_forget_thread(struct samples *samples, uint32_t tid);

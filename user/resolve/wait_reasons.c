@@ -1,40 +1,16 @@
 #include "resolve/wait_reasons.h"
 
-#include <string.h>
 #include <sys/syscall.h>
 
-#include "frameworks/cuda/probes.h"
-
-/* Whether XLA is called by the innermost Python frame, and not the other way round. */
-static bool is_inside_xla(const struct stack_event *event, const struct native_stack *stack)
+static enum wait_reason explain_futex(const struct job *job, const struct unwound_stack *stack,
+                                      enum sample_role role)
 {
-    uint64_t python = UINT64_MAX;
+    enum wait_reason reason = WAIT_OTHER;
 
-    for (size_t i = event->python.depth; i-- > 0;)
-        python = event->python.frames[i].anchor ? event->python.frames[i].anchor : python;
-    for (size_t i = 0; i < stack->depth && stack->frames[i].cfa <= python; i++) {
-        const char *name =
-            stack->frames[i].function ? image_name(stack->frames[i].function->image) : "";
-
-        if (strcmp(name, "libjax_common.so") == 0 || strcmp(name, "xla_extension.so") == 0 ||
-            strcmp(name, CUDA_PLUGIN_FILE) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* The GIL's mutex and condition lie in _PyRuntime, and nothing else there is a futex for long. */
-static enum wait_reason explain_futex(const struct stack_event *event,
-                                      const struct native_stack *stack,
-                                      const struct cpython_view *python, enum sample_role role)
-{
-    if (event->registers[REGISTER_ARGUMENT] - python->runtime < python->runtime_size)
-        return WAIT_GIL;
-    if (role == ROLE_COMPILER)
-        return WAIT_COMPILER;
-    if (role == ROLE_POOL)
-        return WAIT_WORK;
-    return event->python.depth > 0 && is_inside_xla(event, stack) ? WAIT_RESULT : WAIT_LOCK;
+    EACH_FRAMEWORK (id, explain_futex)
+        if (reason == WAIT_OTHER)
+            reason = frameworks[id]->explain_futex(job->states[id], stack, role);
+    return reason == WAIT_OTHER ? WAIT_LOCK : reason;
 }
 
 /* Newer architectures, such as arm64, have only the later form of each. */
@@ -55,9 +31,11 @@ static int modern_syscall(int number)
     }
 }
 
-enum wait_reason wait_reason_of(const struct stack_event *event, const struct native_stack *stack,
-                                const struct cpython_view *python, enum sample_role role)
+enum wait_reason wait_reason_of(const struct job *job, const struct unwound_stack *stack,
+                                enum sample_role role)
 {
+    const struct stack_event *event = stack->event;
+
     if (event->wait.state == STATE_RUNNABLE || event->wait.state == STATE_PREEMPTED)
         return WAIT_CPU;
     if (event->wait.state & (STATE_STOPPED | STATE_TRACED))
@@ -66,7 +44,7 @@ enum wait_reason wait_reason_of(const struct stack_event *event, const struct na
         return WAIT_DISK;
     switch (modern_syscall(event->wait.syscall)) {
     case SYS_futex:
-        return explain_futex(event, stack, python, role);
+        return explain_futex(job, stack, role);
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
         return WAIT_SLEEP;

@@ -1,9 +1,7 @@
-/* What a thread is waiting for, from its system call and its stack. */
+/* Says why a thread is off its CPU, from its system call and from what the frameworks know. */
 #pragma once
 
-#include "capture_format.h"
-#include "frameworks/python/cpython.h"
-#include "symbols/unwind.h"
+#include "frameworks/job.h"
 
-enum wait_reason wait_reason_of(const struct stack_event *event, const struct native_stack *stack,
-                                const struct cpython_view *python, enum sample_role role);
+enum wait_reason wait_reason_of(const struct job *job, const struct unwound_stack *stack,
+                                enum sample_role role);

@@ -5,7 +5,6 @@
 
 #include "base/sorted.h"
 #include "machine.h"
-#include "symbols/decoder.h"
 
 #define MAX_FUNCTION_SIZE (1U << 20)
 

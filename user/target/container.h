@@ -4,15 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-
-/* What is not known is "". */
-struct container {
-    char *id;
-    char *name;
-    char *pod; /* its name, or else its UID */
-    char *namespace;
-    char *cgroup;
-};
+#include "target/container_names.h"
 
 /* Remembers what the runtimes have said. Not thread-safe. */
 struct containers;

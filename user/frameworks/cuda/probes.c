@@ -7,9 +7,8 @@
 
 /* A probe's label says which argument has the span's name. A function that returns an object gets a
  * place for it as argument 0. */
-static bool add_labelled(struct planner *planner, enum jaxlib_symbol which,
-                         enum probe_action action, enum span_kind kind, uint8_t label,
-                         GError **error)
+static bool add_labelled(struct planner *planner, enum jaxlib_symbol which, uint8_t action,
+                         enum span_kind kind, uint8_t label, GError **error)
 {
     guint first = planner->probes->len;
 
@@ -29,7 +28,8 @@ static bool plan_enqueueing(struct planner *planner, GError **error)
     return plan_modules(planner, error) &&
            planner_add_span(planner, JAXLIB_GPU_EXECUTE, ACTION_GPU_EXECUTION, SPAN_EXECUTION,
                             error) &&
-           planner_add_function(planner, JAXLIB_MODULE_FREE, ACTION_MODULE_FREE, 0, NULL, error);
+           planner_add_function(planner, JAXLIB_MODULE_FREE, ACTION_GPU_MODULE_FREE, 0, NULL,
+                                error);
 }
 
 /* Each execution holds a place in its device's queue: a Semaphore::ScopedReservation, which is
@@ -86,7 +86,7 @@ const char *cuda_driver_function(unsigned label)
     return driver_functions[label % G_N_ELEMENTS(driver_functions)];
 }
 
-GArray *cuda_driver_plan(const struct elf_file *file)
+void *cuda_driver_plan(const struct elf_file *file)
 {
     GArray *probes = probes_new();
 
@@ -102,7 +102,7 @@ GArray *cuda_driver_plan(const struct elf_file *file)
     return probes;
 }
 
-GArray *nvtx_plan(const struct elf_file *file)
+void *nvtx_plan(const struct elf_file *file)
 {
     g_autoptr(GArray) push =
         native_probe_plan_as("nvtxRangePushA", file, ACTION_BEGIN_TEXT, SPAN_RANGE, NULL, NULL);
@@ -111,51 +111,4 @@ GArray *nvtx_plan(const struct elf_file *file)
 
     return push && pop ? g_array_append_vals(g_steal_pointer(&push), pop->data, pop->len)
                        : probes_new();
-}
-
-struct helper_xla xla_describe_for_helper(const struct jaxlib *xla, uint64_t bias)
-{
-    if (!xla || !xla->symbols)
-        return (struct helper_xla){0};
-
-    struct xla_view view = {.symbols = xla->symbols, .bias = bias};
-    struct helper_xla found = {
-        xla_address(&view, JAXLIB_MODULE_REGISTRY), xla_address(&view, JAXLIB_START_TRACING),
-        xla_address(&view, JAXLIB_STOP_TRACING),    xla_address(&view, JAXLIB_SERIALIZE),
-        xla_address(&view, JAXLIB_DELETE_PROTO),    xla_has_libcxx(&view)};
-
-    return found.start_tracing && found.stop_tracing && found.serialize && found.delete_proto
-               ? found
-               : (struct helper_xla){0};
-}
-
-struct helper_plugin cuda_plugin_describe_for_helper(const struct jaxlib *plugin, uint64_t bias)
-{
-    struct xla_view view = {.symbols = plugin ? plugin->symbols : NULL, .bias = bias};
-
-    if (!view.symbols)
-        return (struct helper_plugin){0};
-    return (struct helper_plugin){xla_address(&view, JAXLIB_ANNOTATION_ENABLE),
-                                  xla_address(&view, JAXLIB_ANNOTATION_GET),
-                                  xla_address(&view, JAXLIB_EVICT_GRAPHS)};
-}
-
-/* The value of the last `key` in an annotation's "#key=value,key=value#". */
-static char *find_value(const char *annotation, const char *key)
-{
-    const char *at = g_strrstr(annotation, key);
-
-    return at ? g_strndup(at + strlen(key), strcspn(at + strlen(key), ",#")) : g_strdup("");
-}
-
-struct cuda_origin cuda_parse_annotation(const char *annotation)
-{
-    g_autofree char *id = find_value(annotation, "program_id=");
-    guint64 number;
-
-    /* One that was cut has lost its innermost op. */
-    return (struct cuda_origin){
-        find_value(annotation, "hlo_module="),
-        find_value(strlen(annotation) < HELPER_MAX_NAME ? annotation : "", "hlo_op="),
-        g_ascii_string_to_unsigned(id, 10, 0, INT32_MAX, &number, NULL) ? (uint32_t)number + 1 : 0};
 }

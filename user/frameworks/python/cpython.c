@@ -109,12 +109,12 @@ char *cpython_version(const struct cpython *python)
                            python->free_threaded ? "t" : "");
 }
 
-bool cpython_layout(const struct cpython *python, struct runtime_layout *layout, GError **error)
+static bool cpython_layout(const struct cpython *python, struct python_objects *layout,
+                           GError **error)
 {
     if (python->major != 3 || python->minor < OLDEST_MINOR || python->minor > NEWEST_MINOR ||
         python->free_threaded)
-        return fail(error, "jitscope reads the objects of CPython 3.%d to 3.%d with the GIL only",
-                    OLDEST_MINOR, NEWEST_MINOR);
+        return fail(error, CPYTHON_SUPPORTED);
 
     bool has_wstr = python->minor < 12;
 

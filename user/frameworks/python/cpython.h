@@ -1,9 +1,11 @@
 /* Which CPython a job runs, and how that version lays out the objects that the probes read. */
 #pragma once
 
-#include "bpf_events.h"
+#include "frameworks/python/events.h"
 #include "symbols/elf_file.h"
 #include "target/maps.h"
+
+#define CPYTHON_SUPPORTED "jitscope reads the objects of CPython 3.11 to 3.14 with the GIL only"
 
 struct cpython {
     unsigned major; /* 0 if the file does not say, as before 3.11 */
@@ -19,7 +21,7 @@ struct cpython {
 /* One process's interpreter. */
 struct cpython_view {
     struct python_layout frames; /* `interpreters` is 0 if its frames cannot be read */
-    struct runtime_layout objects;
+    struct python_objects objects;
     uint64_t runtime;
     uint64_t runtime_size;
     uint64_t tuple_items;
@@ -34,9 +36,7 @@ struct cpython cpython_identify(const struct elf_file *file);
 /* "3.12.1", or NULL if it is unknown. Free with g_free(). */
 char *cpython_version(const struct cpython *python);
 
-/* Fills in CPython's part of the layout. Fails for a version that we do not know. */
-bool cpython_layout(const struct cpython *python, struct runtime_layout *layout, GError **error);
-
-/* The same for a process that added `bias` to the file's addresses, and with its frames. */
+/* For a process that added `bias` to the file's addresses. Fails for a version that we do not know.
+ */
 bool cpython_view(const struct cpython *python, uint64_t bias, struct cpython_view *view,
                   GError **error);

@@ -1,6 +1,7 @@
 /* Copying a thread's Python frames, which are gone by the time that the recorder could look. */
 #pragma once
 
+#include "frameworks/python/events.h"
 #include "user_memory.h"
 
 #define WALK_READ(walk, to, size, address) bpf_probe_read_user(to, size, (void *)(address))
@@ -11,6 +12,9 @@
 #define WALK_FUNCTION __weak __noinline
 
 #include "frameworks/python/python_walk.h"
+
+/* Plain words, because the loader's skeleton declares this too and knows no framework's types. */
+__u64 known_threads[THREAD_SLOTS][sizeof(struct known_thread) / sizeof(__u64)] __weak;
 
 /* A thread that runs no Python is looked for again after this long, or when there is a new one. */
 #define ABSENCE_NS 1000000000ULL
@@ -38,7 +42,8 @@ static __always_inline bool is_listed(const struct python_walk *walk,
 __weak __noinline __u64 find_python_thread(struct python_walk *walk,
                                            const struct python_layout *layout, __u64 pointer)
 {
-    struct known_thread *known = &known_threads[(__u32)bpf_get_current_pid_tgid() % THREAD_SLOTS];
+    struct known_thread *known =
+        (struct known_thread *)known_threads[(__u32)bpf_get_current_pid_tgid() % THREAD_SLOTS];
 
     if (!walk || !layout)
         return 0;
@@ -63,7 +68,7 @@ __weak __noinline __u64 find_python_thread(struct python_walk *walk,
 
 static __always_inline bool runs_python(struct task_struct *task, __u32 pid)
 {
-    const struct python_layout *layout = bpf_map_lookup_elem(&pythons, &pid);
+    const struct python_layout *layout = bpf_map_lookup_elem(&interpreters, &pid);
     struct python_walk walk = {};
 
     return layout && find_python_thread(&walk, layout, thread_pointer(task));
@@ -72,7 +77,7 @@ static __always_inline bool runs_python(struct task_struct *task, __u32 pid)
 static __always_inline void copy_python_stack(struct python_stack *stack, struct task_struct *task,
                                               __u32 pid, bool wants_addresses, const int limit)
 {
-    const struct python_layout *layout = bpf_map_lookup_elem(&pythons, &pid);
+    const struct python_layout *layout = bpf_map_lookup_elem(&interpreters, &pid);
     struct python_walk walk = {.wants_addresses = wants_addresses};
 
     stack->depth = 0;

@@ -20,7 +20,7 @@ enum {
     NO_LOCATION = 15
 };
 
-char *python_read_str(struct memory *memory, const struct runtime_layout *layout, uint64_t str)
+char *python_read_str(struct memory *memory, const struct python_objects *layout, uint64_t str)
 {
     uint32_t state = memory_u32(memory, str + layout->str_state);
     uint64_t width = state >> 2 & 7;
@@ -40,7 +40,7 @@ char *python_read_str(struct memory *memory, const struct runtime_layout *layout
     return g_string_free(text, false);
 }
 
-GString *python_read_whole_str(struct memory *memory, const struct runtime_layout *layout,
+GString *python_read_whole_str(struct memory *memory, const struct python_objects *layout,
                                uint64_t str, size_t max_length)
 {
     uint32_t state = memory_u32(memory, str + layout->str_state);

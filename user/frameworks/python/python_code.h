@@ -21,9 +21,9 @@ void python_code_free(struct python_code *code);
 uint32_t python_code_line(const struct python_code *code, int64_t offset);
 
 /* NULL unless it looks like a str. Free with g_free(). */
-char *python_read_str(struct memory *memory, const struct runtime_layout *layout, uint64_t str);
+char *python_read_str(struct memory *memory, const struct python_objects *layout, uint64_t str);
 /* The same in UTF-8, with nothing cut or mended. NULL if it is longer than that. */
-GString *python_read_whole_str(struct memory *memory, const struct runtime_layout *layout,
+GString *python_read_whole_str(struct memory *memory, const struct python_objects *layout,
                                uint64_t str, size_t max_length);
 
 bool python_is_alive(struct memory *memory, uint64_t object);

@@ -32,7 +32,7 @@ bool python_has_type(struct memory *memory, const struct cpython_view *python, u
 
 GArray *python_dict_items(struct memory *memory, const struct cpython_view *python, uint64_t dict)
 {
-    const struct runtime_layout *layout = &python->objects;
+    const struct python_objects *layout = &python->objects;
     GArray *items = g_array_new(false, false, sizeof(struct python_item));
     uint8_t index_bits = 0;
     uint8_t kind = 0;

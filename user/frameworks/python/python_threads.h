@@ -4,7 +4,7 @@
 #include <glib.h>
 
 #include "base/memory.h"
-#include "bpf_events.h"
+#include "frameworks/python/events.h"
 
 struct python_thread {
     uint64_t id;

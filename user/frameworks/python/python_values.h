@@ -6,7 +6,7 @@
 
 #include <glib.h>
 
-#include "bpf_events.h"
+#include "frameworks/python/events.h"
 
 /* Appends the characters of a str as UTF-8 with no NUL in it. */
 void python_str_append(GString *text, const struct python_value *value, const uint8_t *data);

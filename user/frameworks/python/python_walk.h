@@ -8,7 +8,7 @@
 
 #include <stdbool.h>
 
-#include "bpf_events.h"
+#include "frameworks/python/events.h"
 
 /* The verifier follows each turn of a loop, so long walks go by chunks. */
 struct python_chunk {

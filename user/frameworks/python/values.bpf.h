@@ -1,6 +1,7 @@
 /* Copying an annotation's name and keywords out of CPython, before the job frees them. */
 #pragma once
 
+#include "frameworks/python/events.h"
 #include "user_memory.h"
 
 #define PY_TPFLAGS_UNICODE_SUBCLASS (1UL << 28)
@@ -14,7 +15,7 @@ struct annotation_buffer {
 };
 
 static __always_inline __u64 copy_str(struct python_value *value, __u64 str,
-                                      const struct runtime_layout *layout)
+                                      const struct python_objects *layout)
 {
     __u32 state = read_u32(str + layout->str_state);
     __u64 width = (state >> 2) & 7;
@@ -36,7 +37,7 @@ static __always_inline __u64 copy_str(struct python_value *value, __u64 str,
 }
 
 static __always_inline __u64 copy_other(struct python_value *value, __u64 object, __u64 type,
-                                        const struct runtime_layout *layout)
+                                        const struct python_objects *layout)
 {
     struct python_other *other = (void *)(value + 1);
 
@@ -53,7 +54,7 @@ static __always_inline __u64 copy_other(struct python_value *value, __u64 object
 
 /* Not static, so that the verifier checks it once and not at each turn of the callers' loop. */
 __noinline int append_value(struct annotation_buffer *buffer, __u64 object,
-                            const struct runtime_layout *layout)
+                            const struct python_objects *layout)
 {
     if (!buffer || !layout)
         return 0;
@@ -75,7 +76,7 @@ __noinline int append_value(struct annotation_buffer *buffer, __u64 object,
 
 /* nanobind builds the dict for this call, so it has no deleted entries and holds its own values. */
 static __always_inline void append_keywords(struct annotation_buffer *buffer, __u64 dict,
-                                            const struct runtime_layout *layout)
+                                            const struct python_objects *layout)
 {
     __u64 keys = read_u64(dict + layout->dict_keys);
     __u32 count = read_u64(keys + layout->keys_count);

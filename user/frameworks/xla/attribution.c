@@ -26,7 +26,7 @@ struct attribution {
 };
 
 struct evidence {
-    struct resolved_process *process;
+    struct xla_process *process;
     const struct stack_event *event;
     const struct native_stack *stack;
     const struct stack_copy *copy;
@@ -51,11 +51,11 @@ void attribution_forget_tasks(struct attribution *attribution)
     g_hash_table_remove_all(attribution->tasks);
 }
 
-void attribution_add_task(struct resolved_process *process, const struct stack_event *event,
+void attribution_add_task(struct xla_process *process, const struct stack_event *event,
                           struct verdict verdict)
 {
     GHashTable *tasks = process->attribution->tasks;
-    struct task task = {process->now, verdict.role, verdict.op};
+    struct task task = {process->job->now, verdict.role, verdict.op};
     uint64_t key = pool_task_key(xla_has_libcxx(&process->xla), event->task_address,
                                  (const uint64_t *)event->task);
 
@@ -71,7 +71,7 @@ void attribution_add_task(struct resolved_process *process, const struct stack_e
 static const struct task *running_task(const struct evidence *evidence,
                                        const struct native_frame *loop)
 {
-    const struct resolved_process *process = evidence->process;
+    const struct xla_process *process = evidence->process;
     uint64_t begin = loop->registers[REGISTER_SP];
     const struct task *latest = NULL;
 
@@ -122,9 +122,7 @@ static uint32_t find_op_by_node(const struct evidence *evidence, size_t executor
     uint64_t thunk =
         thunk_of_node(&evidence->process->xla, stored_this(evidence, executor, false), offset);
 
-    return resolved_process_is_unchanged(evidence->process)
-               ? op_names_find(evidence->process, thunk)
-               : 0;
+    return job_is_unchanged(evidence->process->job) ? op_names_find(evidence->process, thunk) : 0;
 }
 
 /* Where the executor keeps neither, the thunk's own method has it: where it stored `this`, or in a
@@ -155,7 +153,7 @@ static uint32_t find_only_op(const struct evidence *evidence, size_t executor)
                              ? thunk_of_executor(&evidence->process->xla, value)
                              : 0;
 
-        if (thunk && resolved_process_is_unchanged(evidence->process))
+        if (thunk && job_is_unchanged(evidence->process->job))
             return op_names_find(evidence->process, thunk);
     }
     return 0;
@@ -176,14 +174,14 @@ static uint32_t find_op(const struct evidence *evidence, const struct op_call *c
 
 static struct verdict in_executor(const struct evidence *evidence, size_t index)
 {
-    const struct resolved_process *process = evidence->process;
+    const struct xla_process *process = evidence->process;
     const struct native_frame *frames = evidence->stack->frames;
 
     if (!process->xla.symbols)
         return (struct verdict){.role = ROLE_UNATTRIBUTED, .inner = index};
 
     const struct op_call *call = jaxlib_find_op_call(
-        process->facts.jaxlib, frames[index].registers[REGISTER_IP] - process->xla.bias);
+        process->facts->jaxlib, frames[index].registers[REGISTER_IP] - process->xla.bias);
     size_t inner =
         index - (index > 0 && frame_meaning(frames[index - 1].function) == MEANS_OP_CALL);
     if (!call || inner == 0)
@@ -216,7 +214,7 @@ static struct verdict in_blas_pool(const struct evidence *evidence, size_t index
         verdict.role = ROLE_POOL; /* in its loop, or yielding or sleeping from there */
     else if (frames[index].function->image != attribution->blas)
         verdict.role = ROLE_OTHER;
-    else if (evidence->process->now <
+    else if (evidence->process->job->now <
              attribution->blas_caller.time + (uint64_t)BLAS_PERIODS * evidence->event->period_ns)
         verdict =
             (struct verdict){.role = ROLE_OP, .op = attribution->blas_caller.op, .inner = index};
@@ -263,16 +261,16 @@ static struct verdict decide(const struct evidence *evidence, size_t index)
 }
 
 /* A stack that breaks off may have been XLA's, unless Python frames show otherwise. */
-static enum sample_role role_without_clues(const struct evidence *evidence)
+static struct verdict without_clues(const struct evidence *evidence)
 {
     const struct function *leaf = evidence->stack->frames[0].function;
+    bool may_be_ours = (leaf && image_is_generated(leaf->image)) ||
+                       (evidence->event->python.depth == 0 && !evidence->stack->complete &&
+                        evidence->process->facts->jaxlib);
 
-    if (leaf && image_is_generated(leaf->image))
-        return ROLE_UNATTRIBUTED;
-    if (evidence->event->python.depth > 0)
-        return ROLE_PYTHON;
-    return evidence->stack->complete || !evidence->process->facts.jaxlib ? ROLE_OTHER
-                                                                         : ROLE_UNATTRIBUTED;
+    return (struct verdict){.role = may_be_ours ? ROLE_UNATTRIBUTED : ROLE_OTHER,
+                            .inner = evidence->stack->depth,
+                            .is_foreign = !may_be_ours};
 }
 
 static void note_blas_caller(const struct evidence *evidence, const struct verdict *verdict)
@@ -286,7 +284,8 @@ static void note_blas_caller(const struct evidence *evidence, const struct verdi
         if (function && (function->image == attribution->blas ||
                          (function->image != last && image_is_blas(last = function->image)))) {
             attribution->blas = function->image;
-            attribution->blas_caller = (struct task){evidence->process->now, ROLE_OP, verdict->op};
+            attribution->blas_caller =
+                (struct task){evidence->process->job->now, ROLE_OP, verdict->op};
             return;
         }
     }
@@ -311,7 +310,7 @@ static void follow_statements(const struct evidence *evidence, size_t index,
     }
 }
 
-struct verdict attribute(struct resolved_process *process, const struct stack_event *event,
+struct verdict attribute(struct xla_process *process, const struct stack_event *event,
                          const struct native_stack *stack, const struct stack_copy *copy)
 {
     struct evidence evidence = {process, event, stack, copy};
@@ -320,7 +319,7 @@ struct verdict attribute(struct resolved_process *process, const struct stack_ev
     while (index < stack->depth && !attribution_is_decisive(stack->frames[index].function))
         index++;
     if (index == stack->depth)
-        return (struct verdict){.role = role_without_clues(&evidence), .inner = stack->depth};
+        return without_clues(&evidence);
 
     struct verdict verdict = decide(&evidence, index);
     if (process->xla.symbols)

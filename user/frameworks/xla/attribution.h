@@ -6,13 +6,14 @@
  * YNNPACK's workers take work of any op: see statements.h. */
 #pragma once
 
-#include "frameworks/job.h"
+#include "frameworks/xla/xla_process.h"
 
 struct verdict {
     enum sample_role role;
     uint32_t op;
     guint module;            /* a hash of the name of the op's module */
     size_t inner;            /* how many native frames lie inside whatever decided this */
+    bool is_foreign;         /* nothing in the stack points to XLA */
     bool between_ops;        /* in the executor itself */
     bool in_launch;          /* or around an execution */
     bool in_task;            /* of a pool */
@@ -22,13 +23,13 @@ struct verdict {
 struct attribution *attribution_new(void);
 void attribution_free(struct attribution *attribution);
 
-struct verdict attribute(struct resolved_process *process, const struct stack_event *event,
+struct verdict attribute(struct xla_process *process, const struct stack_event *event,
                          const struct native_stack *stack, const struct stack_copy *copy);
 
 /* For unwind(): true at the first frame that attribute() decides by. */
 bool attribution_is_decisive(struct function *function);
 
-void attribution_add_task(struct resolved_process *process, const struct stack_event *event,
+void attribution_add_task(struct xla_process *process, const struct stack_event *event,
                           struct verdict verdict);
 
 /* Call this whenever a task may have been scheduled unseen: it could be taken for an earlier one.

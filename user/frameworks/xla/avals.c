@@ -91,7 +91,7 @@ static void find_slots(struct reader *reader, uint64_t type)
 /* Below 2^60. */
 static bool read_natural(const struct reader *reader, uint64_t object, uint64_t *value)
 {
-    const struct runtime_layout *layout = &reader->python->objects;
+    const struct python_objects *layout = &reader->python->objects;
     uint64_t header = memory_word(reader->memory, object + layout->object_body);
     uint64_t digits = layout->tagged_ints ? header >> 3 : header;
 

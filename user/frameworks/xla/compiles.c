@@ -1,20 +1,20 @@
 #include "frameworks/xla/compiles.h"
 
+#include "frameworks/python/frames.h"
 #include "frameworks/python/python_threads.h"
 #include "frameworks/xla/avals.h"
-#include "resolve/samples.h"
 
 #define MAX_THREADS 65536
 #define MAX_PIECES 24
 #define PIECE_SIZE (RECORD_MAX_STRING_SIZE - 1024)
 
-static const __u64 *find_locals(struct resolved_process *process, const struct compile_event *event)
+static const __u64 *find_locals(struct xla_process *process, const struct compile_event *event)
 {
     const struct python_stack *callers = &event->callers;
 
     for (size_t i = 0; i < MIN(callers->depth, COMPILE_FRAMES); i++)
-        if (g_strcmp0(resolved_process_python_function(process, &callers->frames[i]),
-                      AVALS_FUNCTION) == 0)
+        if (g_strcmp0(python_frame_function(process->job, &callers->frames[i]), AVALS_FUNCTION) ==
+            0)
             return event->locals[i];
     return NULL;
 }
@@ -40,49 +40,50 @@ static void add_arguments(GPtrArray *strings, const GPtrArray *avals)
     }
 }
 
-void compiles_take(struct resolved_process *process, const struct compile_event *event)
+void compiles_take(struct xla_process *process, const struct compile_event *event)
 {
-    BOOK_AS_READING(process);
+    BOOK_AS_READING(process->job);
     const struct probe_event *probe = &event->probe;
-    const struct cpython_view *python = &process->facts.python;
-    struct memory *memory = &process->memory.memory;
+    const struct cpython_view *python = process->python;
+    struct memory *memory = &process->job->memory.memory;
     const __u64 *locals = find_locals(process, event);
     g_autoptr(GPtrArray) avals =
         locals ? avals_read(memory, python, locals[AVALS_TUPLE_LOCAL]) : NULL;
     g_autofree char *name =
         avals ? avals_read_name(memory, python, locals[AVALS_NAME_LOCAL]) : NULL;
     g_autoptr(GPtrArray) strings = g_ptr_array_new_with_free_func(g_free);
-    bool is_sound = avals && resolved_process_is_unchanged(process);
+    bool is_sound = avals && job_is_unchanged(process->job);
 
     compiles_end(process, probe->header.tid);
     g_ptr_array_add(strings, g_strdup(is_sound && name ? name : ""));
     if (is_sound)
         add_arguments(strings, avals);
     definitions_write(
-        process->context->definitions,
-        &(struct record){
-            RECORD_BEGIN, probe->header.time,
-            .span = {probe->header.pid, probe->header.tid, SPAN_COMPILE, probe->group, probe->stack,
-                     .key = probe->label, .detail = samples_python_stack(process, &event->callers)},
-            .strings = (const char *const *)strings->pdata, .string_count = strings->len});
+        process->job->context->definitions,
+        &(struct record){RECORD_BEGIN, probe->header.time,
+                         .span = {probe->header.pid, probe->header.tid, SPAN_COMPILE, probe->group,
+                                  probe->stack, .key = probe->label,
+                                  .detail = python_define_stack(process->job, &event->callers)},
+                         .strings = (const char *const *)strings->pdata,
+                         .string_count = strings->len});
 }
 
 /* Only a thread's first compilation can have begun unseen. */
-void compiles_end(struct resolved_process *process, uint32_t tid)
+void compiles_end(struct xla_process *process, uint32_t tid)
 {
     if (g_hash_table_size(process->compilers) < MAX_THREADS)
         g_hash_table_add(process->compilers, GUINT_TO_POINTER(tid));
 }
 
-static const struct native_frame *find_call(const struct resolved_process *process,
+static const struct native_frame *find_call(const struct xla_process *process,
                                             const struct native_stack *stack,
                                             enum jaxlib_symbol which)
 {
-    const struct jaxlib_matches *matches = &process->facts.jaxlib->symbols->matches[which];
+    const struct jaxlib_matches *matches = &process->facts->jaxlib->symbols->matches[which];
 
     for (size_t i = stack->depth; i-- > 0;)
         for (size_t m = 0; m < matches->count; m++)
-            if (stack->frames[i].registers[REGISTER_IP] - process->facts.jaxlib_bias -
+            if (stack->frames[i].registers[REGISTER_IP] - process->facts->bias -
                     matches->symbols[m].address <
                 matches->symbols[m].size)
                 return &stack->frames[i];
@@ -90,10 +91,10 @@ static const struct native_frame *find_call(const struct resolved_process *proce
 }
 
 /* The thread is still in it, unless its frames have changed since the event. */
-static void read_locals(struct resolved_process *process, struct compile_event *compile)
+static void read_locals(struct xla_process *process, struct compile_event *compile)
 {
-    const struct python_layout *layout = &process->facts.python.frames;
-    struct memory *memory = &process->memory.memory;
+    const struct python_layout *layout = &process->python->frames;
+    struct memory *memory = &process->job->memory.memory;
     g_autofree struct python_stack *now = g_new(struct python_stack, 1);
 
     python_threads_read_stack(memory, layout, compile->callers.thread, true, now);
@@ -105,10 +106,10 @@ static void read_locals(struct resolved_process *process, struct compile_event *
                          sizeof(compile->locals[i]));
 }
 
-void compiles_notice_running(struct resolved_process *process, const struct stack_event *event,
+void compiles_notice_running(struct xla_process *process, const struct stack_event *event,
                              const struct native_stack *stack)
 {
-    if (event->python.depth == 0 || !process->facts.jaxlib || !process->facts.jaxlib->symbols ||
+    if (event->python.depth == 0 || !process->facts->jaxlib || !process->facts->jaxlib->symbols ||
         g_hash_table_contains(process->compilers, GUINT_TO_POINTER(event->header.tid)))
         return;
 

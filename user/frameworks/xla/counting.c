@@ -1,6 +1,9 @@
 #include "frameworks/xla/counting.h"
 
 #include "base/clock.h"
+#include "frameworks/cuda/facts.h"
+#include "frameworks/python/facts.h"
+#include "frameworks/xla/facts.h"
 #include "frameworks/xla/launch_counters.h"
 #include "target/process.h"
 
@@ -12,8 +15,8 @@
 #define LAST_TRIES 5 /* a reading fails while a table grows or an executable is freed */
 
 struct counting {
-    const struct probing *probing;
-    const struct runtime_facts *facts;
+    struct poll_context context;
+    const struct cpython_view *python;
     struct process_memory memory;
     struct xla_view view;
     struct launch_counters *counters;
@@ -24,18 +27,19 @@ struct counting {
 
 static void write_counted(const struct counting *counting, const struct counted *counted)
 {
-    drain_record(counting->probing->drain,
-                 &(struct record){RECORD_LAUNCHES,
-                                  .launches = {(uint64_t)counting->memory.pid, counted->launches,
-                                               counted->program, counted->is_partial},
-                                  .strings = (const char *const *)counted->modules->pdata,
-                                  .string_count = counted->modules->len});
+    counting->context.write(
+        counting->context.writer,
+        &(struct record){RECORD_LAUNCHES,
+                         .launches = {(uint64_t)counting->memory.pid, counted->launches,
+                                      counted->program, counted->is_partial},
+                         .strings = (const char *const *)counted->modules->pdata,
+                         .string_count = counted->modules->len});
 }
 
 static bool take_reading(struct counting *counting, bool is_last)
 {
     uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    const struct runtime_facts *facts = counting->facts;
+    const struct cuda_facts *facts = cuda_facts(counting->context.facts);
 
     if (facts->plugin)
         launch_counters_add_plugin(counting->counters,
@@ -43,68 +47,68 @@ static bool take_reading(struct counting *counting, bool is_last)
                                                       facts->plugin->symbols, facts->plugin_bias},
                                    facts->plugin->layout.executable_module);
 
-    const GArray *found = launch_counters_read(counting->counters, &counting->view, &facts->python,
-                                               counting->read_at = clock_now());
+    const GArray *found = launch_counters_read(counting->counters, &counting->view,
+                                               counting->python, counting->read_at = clock_now());
 
     for (size_t i = 0; found && i < found->len; i++)
         write_counted(counting, &g_array_index(found, struct counted, i));
     if (found)
-        drain_record(
-            counting->probing->drain,
+        counting->context.write(
+            counting->context.writer,
             &(struct record){RECORD_READING, .reading = {(uint64_t)counting->memory.pid, is_last}});
     counting->paid_at = MAX(counting->paid_at, counting->read_at) +
                         (clock_read(CLOCK_THREAD_CPUTIME_ID) - began) * REST_FACTOR;
     return found;
 }
 
-struct counting *counting_new(const struct probing *probing, pid_t pid,
-                              const struct runtime_facts *facts)
+void *counting_start(const struct poll_context *context)
 {
-    if (!facts->jaxlib || !facts->jaxlib->symbols || !facts->python.frames.interpreters ||
-        facts->jaxlib->op_calls->len == 0 || probing->compiles_only)
+    const struct xla_facts *facts = xla_facts(context->facts);
+    const struct cpython_view *python = &python_facts(context->facts)->view;
+
+    if (!facts->jaxlib || !facts->jaxlib->symbols || !python->frames.interpreters ||
+        facts->jaxlib->op_calls->len == 0)
         return NULL;
 
     struct counting *counting = g_new(struct counting, 1);
     *counting =
-        (struct counting){probing, facts, process_memory(pid),
+        (struct counting){*context, python, process_memory(context->pid),
                           .counters = launch_counters_new(facts->jaxlib->layout.executable_module)};
     counting->view =
-        (struct xla_view){&counting->memory.memory, facts->jaxlib->symbols, facts->jaxlib_bias};
+        (struct xla_view){&counting->memory.memory, facts->jaxlib->symbols, facts->bias};
     for (int i = 0; i < LAST_TRIES && !take_reading(counting, false);)
         i++;
     counting->paid_at = 0;
     return counting;
 }
 
-void counting_free(struct counting *counting)
+void counting_stop(void *state)
 {
-    if (counting)
-        launch_counters_free(counting->counters);
-    g_free(counting);
+    launch_counters_free(((struct counting *)state)->counters);
+    g_free(state);
 }
 
 /* A job that exits frees its executables first, which leaves a moment for a last reading. */
-void counting_update(struct counting *counting)
+static void read_if_due(struct counting *counting)
 {
-    if (!counting)
-        return;
-
-    const struct probing *probing = counting->probing;
-    bool has_freed = loader_last_free(probing->loader, counting->memory.pid) > counting->read_at;
-    bool is_due = clock_now() - counting->read_at >= INTERVAL * governor_pace(probing->governor) &&
+    const struct poll_context *context = &counting->context;
+    bool has_freed = loader_last_free(context->loader, counting->memory.pid) > counting->read_at;
+    bool is_due = clock_now() - counting->read_at >= INTERVAL * governor_pace(context->governor) &&
                   counting->paid_at < clock_now() + ALLOWANCE_NS * REST_FACTOR;
     if (!is_due && (!has_freed || counting->has_ended))
         return;
 
     counting->has_ended =
         (has_freed || counting->has_ended) &&
-        launch_counters_have_ended(counting->counters, &counting->view, &counting->facts->python);
+        launch_counters_have_ended(counting->counters, &counting->view, counting->python);
     if (is_due || counting->has_ended)
         take_reading(counting, counting->has_ended);
 }
 
-void counting_finish(struct counting *counting)
+void counting_poll(void *state, bool is_last)
 {
-    for (int i = 0; counting && i < LAST_TRIES && !take_reading(counting, true);)
+    if (!is_last)
+        read_if_due(state);
+    for (int i = 0; is_last && i < LAST_TRIES && !take_reading(state, true);)
         i++;
 }

@@ -1,15 +1,10 @@
-/* Writes one process's launch counts into the capture, as often as they can be read cheaply. */
+/* Writes one process's launch counts into the capture, as often as they can be read cheaply. These
+ * are the functions for polling in struct framework. */
 #pragma once
 
-#include "record/probe_groups.h"
+#include "frameworks/framework.h"
 
-struct counting;
-
-/* Takes the first reading. NULL if this jaxlib or this Python gives none. Borrows its arguments. */
-struct counting *counting_new(const struct probing *probing, pid_t pid,
-                              const struct runtime_facts *facts);
-void counting_free(struct counting *counting);
-
-/* These two take NULL too. The first reads only if a reading is due. */
-void counting_update(struct counting *counting);
-void counting_finish(struct counting *counting);
+/* Takes the first reading. NULL if this jaxlib or this Python gives none. */
+void *counting_start(const struct poll_context *context);
+void counting_poll(void *state, bool is_last);
+void counting_stop(void *state);

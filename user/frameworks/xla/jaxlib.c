@@ -8,7 +8,7 @@
 #define MAX_VERSION_FILE_SIZE 65536
 
 /* Probes the calls of a function from the CPU launch code, and not those from elsewhere. */
-static bool add_calls(struct planner *planner, enum jaxlib_symbol which, enum probe_action action,
+static bool add_calls(struct planner *planner, enum jaxlib_symbol which, uint8_t action,
                       GError **error)
 {
     const struct jaxlib_matches *callers = &planner->symbols->matches[JAXLIB_CPU_LAUNCH];
@@ -102,8 +102,8 @@ static bool plan_cache_hits(struct planner *planner, GError **error)
     return loaders->count > 0 || fail(error, "PyClient::DeserializeExecutable was not found");
 }
 
-static bool add_annotation(struct planner *planner, enum jaxlib_symbol which,
-                           enum probe_action action, GError **error)
+static bool add_annotation(struct planner *planner, enum jaxlib_symbol which, uint8_t action,
+                           GError **error)
 {
     return planner_add_function(planner, which, action, SPAN_ANNOTATION, NULL, error);
 }
@@ -155,9 +155,9 @@ void jaxlib_free(struct jaxlib *jaxlib)
     g_free(jaxlib);
 }
 
-struct runtime_layout jaxlib_layout(const struct jaxlib *jaxlib, uint64_t bias)
+struct xla_layout jaxlib_layout(const struct jaxlib *jaxlib, uint64_t bias)
 {
-    struct runtime_layout layout = jaxlib->layout;
+    struct xla_layout layout = jaxlib->layout;
 
     if (layout.executable_vtable)
         layout.executable_vtable += bias;

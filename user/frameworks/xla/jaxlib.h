@@ -1,33 +1,11 @@
-/* Where to probe one build of jaxlib, and where its objects keep what the probes read. */
+/* Finds jaxlib in a process, and plans its probes. */
 #pragma once
 
-#include "frameworks/xla/jaxlib_symbols.h"
-#include "kernel/probes.h"
+#include "frameworks/xla/jaxlib_plan.h"
 #include "symbols/image.h"
 #include "target/maps.h"
 
-/* One bit for each group of probes that lies in jaxlib. */
-#define JAXLIB_GROUPS                                                                              \
-    (1U << GROUP_LAUNCH | 1U << GROUP_ANNOTATION | 1U << GROUP_COMPILE | 1U << GROUP_TASK |        \
-     1U << GROUP_OP)
-
-/* A place where XLA's executor calls an op. */
-struct op_call {
-    uint64_t returns_to;
-    int thunk_register;    /* that holds the op's thunk throughout the call, or -1 */
-    int node_registers[2]; /* else perhaps those that hold the graph's nodes and this one's offset
-                            */
-    struct site site;
-    struct site after;
-};
-
-struct jaxlib {
-    struct jaxlib_symbols *symbols; /* NULL if it is stripped */
-    GArray *op_calls;               /* empty if ops cannot be named */
-    GArray *probes[GROUP_NATIVE];   /* empty where a group cannot be had */
-    struct runtime_layout layout;   /* addresses are the file's; CPython's part is not filled in */
-    GPtrArray *problems;            /* one phrase for each feature that had to be dropped */
-};
+#define XLA_CUDA_PLUGIN_FILE "xla_cuda_plugin.so"
 
 /* The mapping of the library that holds XLA, or NULL. */
 const struct mapping *jaxlib_find_mapping(const GPtrArray *mappings);
@@ -39,7 +17,7 @@ struct jaxlib *jaxlib_new(const struct elf_file *file);
 void jaxlib_free(struct jaxlib *jaxlib);
 
 /* The layout in a process that added `bias` to the file's addresses. */
-struct runtime_layout jaxlib_layout(const struct jaxlib *jaxlib, uint64_t bias);
+struct xla_layout jaxlib_layout(const struct jaxlib *jaxlib, uint64_t bias);
 
 const struct op_call *jaxlib_find_op_call(const struct jaxlib *jaxlib, uint64_t return_address);
 

@@ -1,7 +1,8 @@
 /* The probes and facts for seeing inside an execution. */
+#include "frameworks/xla/jaxlib.h"
 #include "frameworks/xla/jaxlib_planner.h"
 
-static bool add_entries(struct planner *planner, enum jaxlib_symbol which, enum probe_action action,
+static bool add_entries(struct planner *planner, enum jaxlib_symbol which, uint8_t action,
                         GError **error)
 {
     const struct jaxlib_matches *matches = &planner->symbols->matches[which];

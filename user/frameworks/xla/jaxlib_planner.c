@@ -4,15 +4,14 @@
 
 /* These have not moved since jaxlib 0.4. The BPF program checks the vtable and the string that
  * they lead to, and an execution's run id must match a launch's. */
-static const struct runtime_layout fixed_layout = {
+static const struct xla_layout fixed_layout = {
     .module_name = 8,
     .params_collective = 40,
     .instance_offset = 16,
 };
 
-bool planner_add_function(struct planner *planner, enum jaxlib_symbol which,
-                          enum probe_action action, enum span_kind kind,
-                          const struct exit_hints *hints, GError **error)
+bool planner_add_function(struct planner *planner, enum jaxlib_symbol which, uint8_t action,
+                          enum span_kind kind, const struct exit_hints *hints, GError **error)
 {
     const struct elf_symbol *function = jaxlib_symbol(planner->symbols, which, error);
 
@@ -24,7 +23,7 @@ bool planner_add_function(struct planner *planner, enum jaxlib_symbol which,
     return false;
 }
 
-bool planner_add_span(struct planner *planner, enum jaxlib_symbol which, enum probe_action action,
+bool planner_add_span(struct planner *planner, enum jaxlib_symbol which, uint8_t action,
                       enum span_kind kind, GError **error)
 {
     const struct elf_symbol *stop = jaxlib_symbol(planner->symbols, JAXLIB_TRACEME_STOP, NULL);
@@ -52,7 +51,7 @@ bool planner_read_offset(struct planner *planner, enum jaxlib_symbol which, uint
 bool plan_modules(struct planner *planner, GError **error)
 {
     const struct elf_symbol *vtable = jaxlib_symbol(planner->symbols, JAXLIB_MODULE_VTABLE, error);
-    struct runtime_layout *layout = &planner->jaxlib->layout;
+    struct xla_layout *layout = &planner->jaxlib->layout;
 
     if (!vtable)
         return false;

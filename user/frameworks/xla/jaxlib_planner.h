@@ -1,7 +1,7 @@
 /* What the files that plan jaxlib's probes share. Each plan_ function adds one feature. */
 #pragma once
 
-#include "frameworks/xla/jaxlib.h"
+#include "frameworks/xla/jaxlib_plan.h"
 
 struct planner {
     const struct elf_file *file;
@@ -21,10 +21,9 @@ struct jaxlib *planner_run(const struct elf_file *file, const struct feature *fe
                            size_t count);
 
 /* The arguments are as for probes_add_function(). A span is a function with its exits. */
-bool planner_add_function(struct planner *planner, enum jaxlib_symbol which,
-                          enum probe_action action, enum span_kind kind,
-                          const struct exit_hints *hints, GError **error);
-bool planner_add_span(struct planner *planner, enum jaxlib_symbol which, enum probe_action action,
+bool planner_add_function(struct planner *planner, enum jaxlib_symbol which, uint8_t action,
+                          enum span_kind kind, const struct exit_hints *hints, GError **error);
+bool planner_add_span(struct planner *planner, enum jaxlib_symbol which, uint8_t action,
                       enum span_kind kind, GError **error);
 
 /* The offset of the first member that a function loads. */

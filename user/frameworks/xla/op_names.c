@@ -1,6 +1,7 @@
 #include "frameworks/xla/op_names.h"
 
 #include "base/clock.h"
+#include "frameworks/xla/generated_code.h"
 #include "frameworks/xla/hlo_reader.h"
 #include "frameworks/xla/module_index.h"
 #include "frameworks/xla/op_records.h"
@@ -96,7 +97,7 @@ void op_names_forget(struct op_names *names)
 }
 
 /* NULL if the process changed meanwhile, so that it is worth another try. */
-static struct known_module *read_module(struct resolved_process *process,
+static struct known_module *read_module(struct xla_process *process,
                                         const struct module_place *place, const char *name)
 {
     struct op_names *names = process->op_names;
@@ -109,25 +110,25 @@ static struct known_module *read_module(struct resolved_process *process,
 
     g_autoptr(HloModule) hlo =
         hlo_module_read(&process->xla, entry->module, HLO_MAX_INSTRUCTIONS, &error);
-    if (!resolved_process_is_unchanged(process) || (!hlo && process_has_exited(process->pid)))
+    if (!job_is_unchanged(process->job) || (!hlo && process_has_exited(process->job->pid)))
         return NULL;
     if (!hlo)
-        define_notice(process->context->definitions, "module_unreadable version module cause",
+        define_notice(process->job->context->definitions, "module_unreadable version module cause",
                       "jaxlib %s: the scopes and lines of %s are not recorded, because %s",
-                      process->facts.jaxlib_version, name, error->message);
+                      process->facts->version, name, error->message);
     if (hlo && !hlo->has_shapes)
-        define_notice(process->context->definitions, "no_shapes version",
+        define_notice(process->job->context->definitions, "no_shapes version",
                       "jaxlib %s: shapes could not be read, so ops have none, and a fused op is "
                       "divided equally among its scopes (a newer jitscope may know this jaxlib)",
-                      process->facts.jaxlib_version);
+                      process->facts->version);
     if (hlo && place->is_from_cache)
         define_notice(
-            process->context->definitions, "persistent_cache pid",
+            process->job->context->definitions, "persistent_cache pid",
             "process %d runs executables from the persistent compilation cache, whose key "
             "ignores metadata: their scopes and lines are those of the script that "
             "filled the cache, which may be older (jax_compilation_cache_include_"
             "metadata_in_key=True prevents that)",
-            process->pid);
+            process->job->pid);
 
     names->kept_instructions += hlo ? hlo->instructions->len : 0;
     module = g_new(struct known_module, 1);
@@ -145,24 +146,23 @@ static const struct hlo_instruction *instruction_of(const struct known_module *m
                : NULL;
 }
 
-static uint32_t name_thunk(struct resolved_process *process, uint64_t address,
-                           const struct thunk *thunk)
+static uint32_t name_thunk(struct xla_process *process, uint64_t address, const struct thunk *thunk)
 {
-    BOOK_AS_READING(process);
+    BOOK_AS_READING(process->job);
     struct module_place place =
-        module_index_find(process->op_names->index, &process->xla, &process->facts.python,
-                          process->facts.jaxlib->layout.executable_module, address, thunk);
+        module_index_find(process->op_names->index, &process->xla, process->python,
+                          process->facts->jaxlib->layout.executable_module, address, thunk);
     const struct known_module *module =
         place.entry.module ? read_module(process, &place, thunk->module) : NULL;
     uint32_t id = module ? GPOINTER_TO_UINT(g_hash_table_lookup(module->ops, thunk->op)) : 0;
 
-    if (!resolved_process_is_unchanged(process))
+    if (!job_is_unchanged(process->job))
         return 0;
     if (id)
         return id;
 
     if (!module)
-        define_notice(process->context->definitions, "module_not_found module",
+        define_notice(process->job->context->definitions, "module_not_found module",
                       "some ops of %s have no scope or line: their module was gone, or could not "
                       "be told from another of that name",
                       thunk->module);
@@ -173,7 +173,7 @@ static uint32_t name_thunk(struct resolved_process *process, uint64_t address,
     return id;
 }
 
-uint32_t op_names_find(struct resolved_process *process, uint64_t address)
+uint32_t op_names_find(struct xla_process *process, uint64_t address)
 {
     struct op_names *names = process->op_names;
     void *key = GSIZE_TO_POINTER(address);
@@ -182,9 +182,9 @@ uint32_t op_names_find(struct resolved_process *process, uint64_t address)
 
     if (id || !is_pointer(address) || !process->xla.symbols)
         return id;
-    if (process->now > names->doubted_at + DOUBT_INTERVAL) {
+    if (process->job->now > names->doubted_at + DOUBT_INTERVAL) {
         g_hash_table_remove_all(names->not_thunks);
-        names->doubted_at = process->now;
+        names->doubted_at = process->job->now;
     }
     if (g_hash_table_size(names->thunks) >= MAX_ADDRESSES ||
         names->kept_instructions > MAX_KEPT_INSTRUCTIONS)
@@ -195,7 +195,7 @@ uint32_t op_names_find(struct resolved_process *process, uint64_t address)
         g_hash_table_add(names->not_thunks, key);
         return 0;
     }
-    if (resolved_process_is_unchanged(process) && (id = name_thunk(process, address, &thunk))) {
+    if (job_is_unchanged(process->job) && (id = name_thunk(process, address, &thunk))) {
         struct home *home = g_malloc0(sizeof(*home) + strlen(thunk.op) + 1);
 
         home->thunk = address;
@@ -222,7 +222,7 @@ const char *op_names_name(const struct op_names *names, uint32_t op)
 }
 
 /* A thunk that has run holds its kernel's address, and no other kernel's before that. */
-struct function *op_names_kernel(struct resolved_process *process, uint32_t op)
+struct function *op_names_kernel(struct xla_process *process, uint32_t op)
 {
     struct home *home = g_hash_table_lookup(process->op_names->homes, GUINT_TO_POINTER(op));
 
@@ -230,22 +230,22 @@ struct function *op_names_kernel(struct resolved_process *process, uint32_t op)
         xla_is_a(&process->xla, home->thunk, JAXLIB_KERNEL_THUNK_VTABLES)) {
         uint64_t words[MAX_THUNK_WORDS];
 
-        BOOK_AS_READING(process);
-        memory_read_some(&process->memory.memory, home->thunk, words, sizeof(words));
-        for (size_t i = 0;
-             !home->kernel && i < MAX_THUNK_WORDS && resolved_process_is_unchanged(process); i++)
-            home->kernel = resolved_process_kernel_at(process, words[i]) ? words[i] : 0;
+        BOOK_AS_READING(process->job);
+        memory_read_some(&process->job->memory.memory, home->thunk, words, sizeof(words));
+        for (size_t i = 0; !home->kernel && i < MAX_THUNK_WORDS && job_is_unchanged(process->job);
+             i++)
+            home->kernel = generated_kernel_at(process, words[i]) ? words[i] : 0;
     }
     if (!home)
         return NULL;
     home->has_sought_kernel = true;
 
-    struct function *kernel = resolved_process_kernel_at(process, home->kernel);
+    struct function *kernel = generated_kernel_at(process, home->kernel);
     bare_code_name(process->bare_code, kernel, home->op);
     return kernel;
 }
 
-void op_names_check_module(struct resolved_process *process, uint64_t address, const char *name,
+void op_names_check_module(struct xla_process *process, uint64_t address, const char *name,
                            bool only_copies)
 {
     struct op_names *names = process->op_names;
@@ -253,17 +253,17 @@ void op_names_check_module(struct resolved_process *process, uint64_t address, c
     if (!process->xla.symbols || !g_hash_table_add(names->checked, GSIZE_TO_POINTER(address)))
         return;
 
-    process->facts.counts->modules++;
+    process->job->facts.counts->modules++;
     g_hash_table_remove_all(names->not_thunks); /* it may be new, with thunks that are new */
     if (!only_copies || hlo_may_be_idle(name))
         return;
 
     /* The module tells a copy that the user asked for. A job that exits at once leaves none. */
-    BOOK_AS_READING(process);
+    BOOK_AS_READING(process->job);
     g_autoptr(HloModule) module =
         hlo_module_read(&process->xla, address, MAX_IDLE_INSTRUCTIONS, NULL);
-    if (!module || !resolved_process_is_unchanged(process) || hlo_module_is_idle(module))
-        define_notice(process->context->definitions, "no_ops module",
+    if (!module || !job_is_unchanged(process->job) || hlo_module_is_idle(module))
+        define_notice(process->job->context->definitions, "no_ops module",
                       "an executable of %s ran no ops, or only copies: XLA removes work that the "
                       "function's result "
                       "does not use, and its scopes with it (return what you want to measure)",

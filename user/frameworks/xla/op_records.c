@@ -1,5 +1,6 @@
 #include "frameworks/xla/op_records.h"
 
+#include "frameworks/python/frames.h"
 #include "hlo/inherit.h"
 #include "hlo/work.h"
 
@@ -13,7 +14,7 @@ struct part {
     double work;
 };
 
-static uint32_t define_trace(struct resolved_process *process, const struct hlo_module *module,
+static uint32_t define_trace(struct xla_process *process, const struct hlo_module *module,
                              struct hlo_frame *innermost)
 {
     struct hlo_frame *missing[MAX_NEW_FRAMES];
@@ -27,8 +28,8 @@ static uint32_t define_trace(struct resolved_process *process, const struct hlo_
     while (count-- > 0) {
         frame = missing[count];
         frame->capture_id =
-            resolved_process_define_line(process, frame->function, frame->file, frame->line,
-                                         frame->caller ? frame->caller->capture_id : 0);
+            python_define_line(process->job, frame->function, frame->file, frame->line,
+                               frame->caller ? frame->caller->capture_id : 0);
     }
     return innermost ? innermost->capture_id : 0;
 }
@@ -71,10 +72,10 @@ static GArray *list_parts(const GPtrArray *members)
     return parts;
 }
 
-static void write_parts(struct resolved_process *process, const GArray *parts,
+static void write_parts(struct xla_process *process, const GArray *parts,
                         const struct hlo_module *module)
 {
-    struct definitions *definitions = process->context->definitions;
+    struct definitions *definitions = process->job->context->definitions;
 
     for (size_t i = 0; i < MIN(parts->len, MAX_PARTS); i++) {
         const struct part *part = &g_array_index(parts, struct part, i);
@@ -92,20 +93,20 @@ static void write_parts(struct resolved_process *process, const GArray *parts,
                       module->name);
 }
 
-uint32_t op_records_write(struct resolved_process *process, const struct thunk *thunk,
-                          uint32_t program, const struct hlo_module *module,
+uint32_t op_records_write(struct xla_process *process, const struct thunk *thunk, uint32_t program,
+                          const struct hlo_module *module,
                           const struct hlo_instruction *instruction)
 {
     const char *strings[] = {"", "", thunk->module, thunk->op, module ? module->root_scope : "",
                              "", ""};
     struct record op = {RECORD_OP,
                         .op = {.is_control_flow = thunk->is_control_flow,
-                               .pid = (uint64_t)process->pid,
+                               .pid = (uint64_t)process->job->pid,
                                .program = program},
                         .strings = strings, .string_count = G_N_ELEMENTS(strings)};
 
     if (!module || !instruction)
-        return define_op(process->context->definitions, op);
+        return define_op(process->job->context->definitions, op);
 
     g_autoptr(GPtrArray) members =
         thunk->is_control_flow ? g_ptr_array_new() : hlo_list_members(module, instruction);
@@ -125,7 +126,7 @@ uint32_t op_records_write(struct resolved_process *process, const struct thunk *
     g_autoptr(GArray) parts = list_parts(members);
     op.op.traced_in = define_trace(process, module, origin.frame);
 
-    uint32_t id = define_op(process->context->definitions, op);
+    uint32_t id = define_op(process->job->context->definitions, op);
     write_parts(process, parts, module);
     return id;
 }

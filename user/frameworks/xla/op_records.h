@@ -2,11 +2,11 @@
  */
 #pragma once
 
-#include "frameworks/job.h"
 #include "frameworks/xla/thunk.h"
+#include "frameworks/xla/xla_process.h"
 #include "hlo/module.h"
 
 /* Returns a new id each time. `module` and `instruction` are NULL if they could not be read. */
-uint32_t op_records_write(struct resolved_process *process, const struct thunk *thunk,
-                          uint32_t program, const struct hlo_module *module,
+uint32_t op_records_write(struct xla_process *process, const struct thunk *thunk, uint32_t program,
+                          const struct hlo_module *module,
                           const struct hlo_instruction *instruction);

@@ -37,20 +37,21 @@ void op_runs_free(struct op_runs *runs)
     g_free(runs);
 }
 
-static void finish(struct resolved_process *process, guint index, bool truncated)
+static void finish(struct xla_process *process, guint index, bool truncated)
 {
     const struct run *run = RUN(process, index);
     uint64_t end =
-        MAX(run->returned_at && !truncated ? run->returned_at : process->now, run->begin);
-    struct record record = {RECORD_OP_RUN, end,
-                            .run = {(uint64_t)process->pid, run->op, end - run->begin, truncated}};
+        MAX(run->returned_at && !truncated ? run->returned_at : process->job->now, run->begin);
+    struct record record = {
+        RECORD_OP_RUN, end,
+        .run = {(uint64_t)process->job->pid, run->op, end - run->begin, truncated}};
 
-    definitions_write(process->context->definitions, &record);
+    definitions_write(process->job->context->definitions, &record);
     g_array_remove_index(process->op_runs->open, index);
 }
 
 /* A call that holds one op returns that op's result, so several can end together. */
-static void finish_waiters(struct resolved_process *process, uint64_t pending)
+static void finish_waiters(struct xla_process *process, uint64_t pending)
 {
     EACH_RUN (process, i)
         if (pending && RUN(process, i)->pending == pending)
@@ -58,14 +59,14 @@ static void finish_waiters(struct resolved_process *process, uint64_t pending)
 }
 
 /* A thread waits for a pending result before it goes on, unless that came just after we looked. */
-static void finish_unawaited(struct resolved_process *process, uint32_t tid)
+static void finish_unawaited(struct xla_process *process, uint32_t tid)
 {
     EACH_RUN (process, i)
         if (RUN(process, i)->returned_at && RUN(process, i)->tid == tid)
             finish(process, i, false);
 }
 
-static void take_call(struct resolved_process *process, const struct op_event *event)
+static void take_call(struct xla_process *process, const struct op_event *event)
 {
     finish_unawaited(process, event->header.tid);
     EACH_RUN (process, i)
@@ -74,7 +75,7 @@ static void take_call(struct resolved_process *process, const struct op_event *e
     if (process->op_runs->open->len == MAX_OPEN_OPS)
         finish(process, 0, true);
 
-    struct run run = {.begin = process->now,
+    struct run run = {.begin = process->job->now,
                       .stack = event->stack,
                       .thunk = event->thunk,
                       .params = event->params,
@@ -83,7 +84,7 @@ static void take_call(struct resolved_process *process, const struct op_event *e
     g_array_append_val(process->op_runs->open, run);
 }
 
-static void take_return(struct resolved_process *process, const struct op_event *event)
+static void take_return(struct xla_process *process, const struct op_event *event)
 {
     guint index = G_MAXUINT;
 
@@ -95,7 +96,7 @@ static void take_return(struct resolved_process *process, const struct op_event 
         return;
     if (event->pending) {
         RUN(process, index)->pending = event->pending;
-        RUN(process, index)->returned_at = process->now;
+        RUN(process, index)->returned_at = process->job->now;
         return;
     }
 
@@ -106,14 +107,14 @@ static void take_return(struct resolved_process *process, const struct op_event 
             finish(process, i, i > index && !RUN(process, i)->pending);
 }
 
-static void take_await(struct resolved_process *process, const struct op_event *event)
+static void take_await(struct xla_process *process, const struct op_event *event)
 {
     EACH_RUN (process, i)
         if (RUN(process, i)->pending == event->pending)
             RUN(process, i)->returned_at = 0;
 }
 
-static uint64_t result_of(const struct resolved_process *process, const struct op_event *event)
+static uint64_t result_of(const struct xla_process *process, const struct op_event *event)
 {
     EACH_RUN (process, i)
         if ((RUN(process, i)->thunk == event->thunk || RUN(process, i)->thunk == event->pointee) &&
@@ -122,7 +123,7 @@ static uint64_t result_of(const struct resolved_process *process, const struct o
     return 0;
 }
 
-static void take_end(struct resolved_process *process, const struct op_event *event)
+static void take_end(struct xla_process *process, const struct op_event *event)
 {
     uint64_t pending =
         event->action == ACTION_OP_READY ? event->pending : result_of(process, event);
@@ -131,7 +132,7 @@ static void take_end(struct resolved_process *process, const struct op_event *ev
     finish_waiters(process, pending);
 }
 
-void op_runs_take(struct resolved_process *process, const struct op_event *event)
+void op_runs_take(struct xla_process *process, const struct op_event *event)
 {
     if (event->action == ACTION_OP_CALL)
         take_call(process, event);
@@ -143,14 +144,14 @@ void op_runs_take(struct resolved_process *process, const struct op_event *event
         take_end(process, event);
 }
 
-void op_runs_end_execution(struct resolved_process *process, uint32_t tid)
+void op_runs_end_execution(struct xla_process *process, uint32_t tid)
 {
     EACH_RUN (process, i)
         if (RUN(process, i)->tid == tid && RUN(process, i)->pending)
             finish(process, i, false);
 }
 
-void op_runs_cut(struct resolved_process *process)
+void op_runs_cut(struct xla_process *process)
 {
     EACH_RUN (process, i)
         finish(process, i, true);

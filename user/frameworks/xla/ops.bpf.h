@@ -1,6 +1,7 @@
 /* The begins and ends of ops. */
 #pragma once
 
+#include "frameworks/xla/events.h"
 #include "user_memory.h"
 
 /* Where a tsl::AsyncValue keeps its state, and the bit that is set once it is ready. */
@@ -55,5 +56,6 @@ static __noinline void submit_op(struct pt_regs *ctx, __u8 action, __u32 pid)
         event.pointee = read_u64(event.thunk);
     }
     fill_header(&event.header, EVENT_OP, pid, thread_id(bpf_get_current_task_btf()));
+    event.header.framework = FRAMEWORK_xla;
     submit(&event, sizeof(event));
 }

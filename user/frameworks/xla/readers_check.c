@@ -1,7 +1,9 @@
 #include "frameworks/xla/readers_check.h"
 
 #include "base/clock.h"
+#include "frameworks/python/facts.h"
 #include "frameworks/xla/executables.h"
+#include "frameworks/xla/facts.h"
 #include "frameworks/xla/hlo_reader.h"
 #include "frameworks/xla/hlo_registry.h"
 #include "frameworks/xla/launch_counters.h"
@@ -14,11 +16,12 @@
 static bool can_count(const struct xla_view *view, const struct inspection *inspection)
 {
     struct launch_counters *counters =
-        launch_counters_new(inspection->jaxlib->layout.executable_module);
+        launch_counters_new(xla_facts(&inspection->facts)->jaxlib->layout.executable_module);
     bool counted = false;
 
     for (int i = 0; !counted && i < TRIES; i++)
-        counted = launch_counters_read(counters, view, &inspection->python_view, clock_now());
+        counted = launch_counters_read(counters, view, &python_facts(&inspection->facts)->view,
+                                       clock_now());
     launch_counters_free(counters);
     return counted;
 }
@@ -54,17 +57,19 @@ static bool has_unlisted_modules(const struct xla_view *view, const GArray *exec
     return executables->len > 0 && g_hash_table_size(registered) > 0;
 }
 
-char *readers_check(pid_t pid, const struct inspection *inspection, GError **error)
+char *readers_check(const struct inspection *inspection, GError **error)
 {
-    struct process_memory memory = process_memory(pid);
-    struct xla_view view = {&memory.memory, inspection->jaxlib->symbols, inspection->jaxlib_bias};
+    struct process_memory memory = process_memory(inspection->pid);
+    struct xla_view view = {&memory.memory, xla_facts(&inspection->facts)->jaxlib->symbols,
+                            xla_facts(&inspection->facts)->bias};
     struct executable_finder finder = {0};
     g_autoptr(GArray) executables = NULL;
     g_autoptr(GError) first_error = NULL;
 
     for (int i = 0; !executables && i < TRIES; i++)
-        executables = executables_list(&finder, &view, &inspection->python_view,
-                                       inspection->jaxlib->layout.executable_module);
+        executables =
+            executables_list(&finder, &view, &python_facts(&inspection->facts)->view,
+                             xla_facts(&inspection->facts)->jaxlib->layout.executable_module);
     if (!executables || !can_count(&view, inspection)) {
         fail(error, "JAX's %s cannot be read", executables ? "launch counters" : "executables");
         return NULL;

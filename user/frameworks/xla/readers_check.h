@@ -2,8 +2,8 @@
  * that they work on its build. */
 #pragma once
 
-#include "frameworks/inspector.h"
+#include "frameworks/inspection.h"
 
 /* Reads one of the job's executables, from its launch counter down to an op's shape. Returns what
  * came out, or NULL. Free with g_free(). */
-char *readers_check(pid_t pid, const struct inspection *inspection, GError **error);
+char *readers_check(const struct inspection *inspection, GError **error);

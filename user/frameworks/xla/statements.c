@@ -47,7 +47,7 @@ static uint64_t own_value(const struct native_stack *stack, size_t frame, size_t
                : 0;
 }
 
-static void learn(struct resolved_process *process, uint64_t value, uint32_t op)
+static void learn(struct xla_process *process, uint64_t value, uint32_t op)
 {
     struct statements *statements = process->statements;
     void *key = GSIZE_TO_POINTER(value);
@@ -62,12 +62,12 @@ static void learn(struct resolved_process *process, uint64_t value, uint32_t op)
         g_hash_table_remove_all(is_statement ? statements->ops : statements->others);
     if (!is_statement)
         g_hash_table_add(statements->others, key);
-    else if (resolved_process_is_unchanged(process))
+    else if (job_is_unchanged(process->job))
         g_hash_table_insert(statements->ops, key, GUINT_TO_POINTER(op));
 }
 
-void statements_learn(struct resolved_process *process, const struct native_stack *stack,
-                      size_t depth, uint32_t op)
+void statements_learn(struct xla_process *process, const struct native_stack *stack, size_t depth,
+                      uint32_t op)
 {
     for (size_t frame = 0; frame < depth; frame++)
         for (size_t i = 0; i < PRESERVED_COUNT; i++)
@@ -75,7 +75,7 @@ void statements_learn(struct resolved_process *process, const struct native_stac
                 learn(process, own_value(stack, frame, depth, i), op);
 }
 
-uint32_t statements_find_op(struct resolved_process *process, const struct native_stack *stack,
+uint32_t statements_find_op(struct xla_process *process, const struct native_stack *stack,
                             size_t depth)
 {
     for (size_t frame = 0; frame < depth; frame++) {

@@ -7,16 +7,16 @@
  * module is freed. */
 #pragma once
 
-#include "frameworks/job.h"
+#include "frameworks/xla/xla_process.h"
 
 struct statements *statements_new(void);
 void statements_free(struct statements *statements);
 void statements_forget(struct statements *statements);
 
 /* The statements of the innermost `depth` frames are known to be this op's. */
-void statements_learn(struct resolved_process *process, const struct native_stack *stack,
-                      size_t depth, uint32_t op);
+void statements_learn(struct xla_process *process, const struct native_stack *stack, size_t depth,
+                      uint32_t op);
 
 /* The op of the innermost known statement in those frames, or 0. */
-uint32_t statements_find_op(struct resolved_process *process, const struct native_stack *stack,
+uint32_t statements_find_op(struct xla_process *process, const struct native_stack *stack,
                             size_t depth);

@@ -1,0 +1,52 @@
+/* What the handlers of all uprobes share. */
+#pragma once
+
+#include "user_memory.h"
+
+/* A chain of calls has 512 bytes of stack in all. Inlined, the handlers would together need more.
+ */
+#define HANDLER static __noinline void
+
+static __always_inline union probe_cookie cookie_of(struct pt_regs *ctx)
+{
+    return (union probe_cookie){.bits = bpf_get_attach_cookie(ctx)};
+}
+
+static __always_inline void fill_probe(struct probe_event *event, struct pt_regs *ctx,
+                                       union probe_cookie cookie, const struct attachment *live,
+                                       __u64 name_size)
+{
+    event->stack = PT_REGS_SP(ctx);
+    event->action = cookie.action;
+    event->kind = cookie.kind;
+    event->label = cookie.label;
+    event->group = live->group;
+    event->name_size = name_size;
+    fill_header(&event->header, EVENT_PROBE, live->pid, thread_id(bpf_get_current_task_btf()));
+    event->header.framework = live->framework;
+}
+
+static __always_inline void submit_probe(struct probe_event *event, struct pt_regs *ctx,
+                                         const struct attachment *live, __u64 name_size)
+{
+    fill_probe(event, ctx, cookie_of(ctx), live, name_size);
+    submit(event, offsetof(struct probe_event, name) + (name_size & (MAX_NAME_SIZE - 1)));
+}
+
+/* For an event that is rare enough to take room for the deepest stack. */
+static __always_inline void *reserve(const __u64 size)
+{
+    void *event = recording ? bpf_ringbuf_reserve(&events, size, 0) : NULL;
+
+    if (recording && !event)
+        __sync_fetch_and_add(&lost_events, 1);
+    return event;
+}
+
+/* See `last_frees`. */
+static __always_inline void note_free(__u32 pid)
+{
+    __u64 now = bpf_ktime_get_boot_ns();
+
+    bpf_map_update_elem(&last_frees, &pid, &now, BPF_ANY);
+}

@@ -1,0 +1,69 @@
+/* A GPU sets the pace. */
+#include "findings/inquiry.h"
+
+#define FULL_GPU_SHARE 0.97
+#define AWAITED_SHARE 0.05
+#define EXPOSED_SHARE 0.25 /* of the GPUs' work */
+
+static uint64_t idle_ns(const struct tally *tally, enum idle_cause cause)
+{
+    const struct tally_row *row;
+    GHashTableIter iterator;
+    uint64_t sum = 0;
+
+    g_hash_table_iter_init(&iterator, tally->rows);
+    while (g_hash_table_iter_next(&iterator, (void **)&row, NULL))
+        sum += row->kind == TALLY_IDLE && row->idle.cause == cause && row->idle.has_work
+                   ? row->whole_ns
+                   : 0;
+    return sum;
+}
+
+static const char *remedy_for_gpu(const struct inquiry *inquiry)
+{
+    uint64_t work_ns = inquiry->timeline->quality.gpu_ns;
+
+    if (share(idle_ns(inquiry->tally, IDLE_TRANSFER), work_ns) >= EXPOSED_SHARE)
+        return "Much of that is transfers with no computation beside them. --by idle shows their "
+               "lines, and --by kernel their bytes.";
+    if (share(idle_ns(inquiry->tally, IDLE_COLLECTIVE), work_ns) >= EXPOSED_SHARE)
+        return "Much of that is collectives with no computation beside them. --by idle shows their "
+               "lines.";
+    return "A faster host would not help. --by scope, --by source and --by op show where the GPU's "
+           "time goes.";
+}
+
+/* A host that never waits for its GPUs is what sets the pace, however many of them it keeps busy.
+ */
+static bool host_is_held_back(const struct inquiry *inquiry, const struct step_series *series)
+{
+    const struct step_sums *sums = series_best_sums(series);
+
+    for (uint32_t i = 0; i < MAX_GPUS; i++)
+        if (series_device_share(series, inquiry->timeline->gpu_activity, i) >= FULL_GPU_SHARE)
+            return true;
+    return share(sums->awaited_ns, sums->queued_ns) >= AWAITED_SHARE;
+}
+
+static bool judge_loop(const struct inquiry *inquiry, const struct step_series *series)
+{
+    bool is_measured = series->steady.gpu_count >= LEAST_STEPS;
+    double busy = series_gpu_share(series);
+
+    if (busy < GPU_SHARE || !host_is_held_back(inquiry, series))
+        return false;
+    inquiry_add(inquiry,
+                (struct finding){
+                    "gpu_bound", "Limited by the GPU",
+                    g_strdup_printf(is_measured ? "A GPU is busy for %.0f%% of a step."
+                                                : "A GPU has work queued for %.0f%% of a step.",
+                                    100 * busy),
+                    is_measured ? remedy_for_gpu(inquiry)
+                                : "Record with --gpu to see its time by op, scope and line."});
+    return true;
+}
+
+void find_busy_gpu(const struct inquiry *inquiry)
+{
+    inquiry_try_loops(inquiry, judge_loop);
+}

@@ -1,0 +1,61 @@
+/* Python or dispatch takes most of a step. */
+#include "base/text.h"
+#include "findings/inquiry.h"
+
+#define HOST_SHARE 0.5
+#define SHORT_LAUNCH_NS 500000
+#define DISPATCH_SHARE 0.2 /* of the host's time */
+
+static const struct source *busiest_python_line(const struct tally *tally)
+{
+    const struct tally_cost *best = NULL;
+    const struct tally_cost *cost;
+    GHashTableIter iterator;
+
+    g_hash_table_iter_init(&iterator, tally->costs);
+    while (g_hash_table_iter_next(&iterator, (void **)&cost, NULL))
+        if (cost->role == ROLE_PYTHON && cost->source && (!best || cost->cpu_ns > best->cpu_ns))
+            best = cost;
+    return best ? best->source : NULL;
+}
+
+static bool judge_loop(const struct inquiry *inquiry, const struct step_series *series)
+{
+    const struct step_sums *sums = &series->clear;
+    uint64_t host_ns = sums->parts[PART_DISPATCH] + sums->parts[PART_PYTHON];
+    const struct source *line = busiest_python_line(inquiry->tally);
+    g_autofree char *each =
+        text_from_duration(sums->parts[PART_EXECUTION] / MAX(sums->launches, 1));
+    double host = share(host_ns, sums->wall_ns);
+
+    if (!series_is_paced_by_host(series) || host < HOST_SHARE || sums->launches == 0)
+        return false;
+    if (host_ns / sums->launches < SHORT_LAUNCH_NS &&
+        share(sums->parts[PART_DISPATCH], host_ns) >= DISPATCH_SHARE)
+        inquiry_add(
+            inquiry,
+            (struct finding){
+                "dispatch_bound", "Dispatch-bound",
+                g_strdup_printf("%.0f%% of a step is Python and dispatch. A step has %.0f "
+                                "launch%s, and each executes for only %s.",
+                                100 * host, share(sums->launches, sums->count),
+                                share(sums->launches, sums->count) < 1.5 ? "" : "es", each),
+                "Put more work in each launch: jit the whole step, use lax.scan for the loop, or "
+                "vmap over the inputs."});
+    else
+        inquiry_add(
+            inquiry,
+            (struct finding){
+                "python_bound", "Held up by Python",
+                g_strdup_printf(
+                    "%.0f%% of a step is Python and dispatch, with nothing executing%s%s.",
+                    100 * host, line ? ". The busiest line is " : "", line ? line->name : ""),
+                "Move that work into the jitted function, or prepare inputs in another process. "
+                "--by source shows the lines."});
+    return true;
+}
+
+void find_busy_host(const struct inquiry *inquiry)
+{
+    inquiry_try_loops(inquiry, judge_loop);
+}

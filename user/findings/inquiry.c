@@ -1,0 +1,87 @@
+#include "findings/inquiry.h"
+
+#define BUSY_THREAD_SHARE 0.25
+
+static void free_finding(void *finding)
+{
+    g_free(((struct finding *)finding)->evidence);
+    g_free(finding);
+}
+
+static struct cpu_use add_up_cpu_use(const struct timeline *timeline, uint64_t duration_ns)
+{
+    double coverage = timeline->quality.sched_coverage;
+    struct cpu_use use = {.seen_ns = (uint64_t)((double)duration_ns * coverage)};
+
+    if (use.seen_ns < LEAST_LENGTH)
+        return (struct cpu_use){0};
+    for (size_t i = 0; i < timeline->threads->len; i++) {
+        const struct thread *thread = timeline->threads->pdata[i];
+
+        use.cpu_ns += (uint64_t)((double)thread->cpu_ns * coverage);
+        use.ready_ns += thread->runnable_ns - thread->throttled_ns;
+        use.displaced_ns += thread->displaced_ns;
+        use.longest_throttled_ns = MAX(use.longest_throttled_ns, thread->throttled_ns);
+        use.busy_threads +=
+            share(thread->runnable_ns, use.seen_ns) + share(thread->cpu_ns, duration_ns) >
+            BUSY_THREAD_SHARE;
+    }
+    return use;
+}
+
+struct inquiry inquiry_begin(const struct timeline *timeline, const struct tally *tally)
+{
+    return (struct inquiry){
+        .timeline = timeline,
+        .tally = tally,
+        .duration_ns = timeline->end - timeline->begin,
+        .series = step_log_list(tally->steps),
+        .cpu = add_up_cpu_use(timeline, timeline->end - timeline->begin),
+        .findings = g_ptr_array_new_with_free_func(free_finding),
+    };
+}
+
+GPtrArray *inquiry_end(struct inquiry *inquiry)
+{
+    g_ptr_array_unref(inquiry->series);
+    return inquiry->findings;
+}
+
+void inquiry_add(const struct inquiry *inquiry, struct finding finding)
+{
+    g_ptr_array_add(inquiry->findings, g_memdup2(&finding, sizeof(finding)));
+}
+
+bool inquiry_has(const struct inquiry *inquiry, const char *kind)
+{
+    for (size_t i = 0; i < inquiry->findings->len; i++)
+        if (g_str_equal(((const struct finding *)inquiry->findings->pdata[i])->kind, kind))
+            return true;
+    return false;
+}
+
+void inquiry_try_loops(const struct inquiry *inquiry, series_rule *rule)
+{
+    for (size_t i = 0; i < inquiry->series->len; i++) {
+        const struct step_series *longest = inquiry->series->pdata[0];
+        const struct step_series *series = inquiry->series->pdata[i];
+
+        /* A series that fills little of the recording is not a main loop. */
+        if (series->all.wall_ns >= longest->all.wall_ns / 2 && rule(inquiry, series))
+            return;
+    }
+}
+
+double series_gpu_share(const struct step_series *series)
+{
+    if (series->steady.gpu_count >= LEAST_STEPS)
+        return share(series->steady.gpu_ns, series->steady.gpu_wall_ns);
+    return series->steady.count >= LEAST_STEPS
+               ? share(series->steady.queued_ns, series->steady.wall_ns)
+               : 0;
+}
+
+bool series_is_paced_by_host(const struct step_series *series)
+{
+    return series->clear.count >= LEAST_STEPS && series_gpu_share(series) < GPU_SHARE;
+}

@@ -1,0 +1,61 @@
+/* What a finding's rule looks at, and what the rules share. docs/questions.md lists their limits.
+ */
+#pragma once
+
+#include "analysis/tally.h"
+#include "base/clock.h"
+#include "findings/table.h"
+
+#define LEAST_STEPS 3
+#define LEAST_LENGTH (200 * NS_PER_MS)
+#define GPU_SHARE 0.8 /* of a step, from which the GPU sets the pace */
+
+struct finding {
+    const char *kind;
+    const char *title;
+    char *evidence;
+    const char *next_step;
+};
+
+struct cpu_use {
+    uint64_t seen_ns; /* how long the scheduler was watched. All is 0 if that was too short */
+    uint64_t cpu_ns;
+    uint64_t ready_ns;     /* waiting for a CPU, and not for its quota */
+    uint64_t displaced_ns; /* the CPU time that other processes took from it */
+    uint64_t longest_throttled_ns;
+    unsigned busy_threads;
+};
+
+struct inquiry {
+    const struct timeline *timeline;
+    const struct tally *tally;
+    uint64_t duration_ns;
+    GPtrArray *series; /* of steps, the longest first */
+    struct cpu_use cpu;
+    GPtrArray *findings;
+};
+
+struct inquiry inquiry_begin(const struct timeline *timeline, const struct tally *tally);
+
+/* Returns the findings. */
+GPtrArray *inquiry_end(struct inquiry *inquiry);
+
+/* Takes over the evidence. */
+void inquiry_add(const struct inquiry *inquiry, struct finding finding);
+bool inquiry_has(const struct inquiry *inquiry, const char *kind);
+
+typedef bool series_rule(const struct inquiry *inquiry, const struct step_series *series);
+
+/* Tries a rule on each of the job's main loops, until it finds something. */
+void inquiry_try_loops(const struct inquiry *inquiry, series_rule *rule);
+
+/* How much of a step a GPU is busy or, if that was not measured, has work queued. */
+double series_gpu_share(const struct step_series *series);
+
+/* Whether enough of its steps were seen whole, and no GPU sets their pace. */
+bool series_is_paced_by_host(const struct step_series *series);
+
+static inline double share(uint64_t part, uint64_t whole)
+{
+    return (double)part / (double)MAX(whole, 1);
+}

@@ -1,0 +1,87 @@
+/* The loop waits for input, a lock or the like, while nothing executes. */
+#include "findings/inquiry.h"
+
+#define BLOCKED_SHARE 0.25
+
+static const char *remedy_for(enum wait_reason reason)
+{
+    switch (reason) {
+    case WAIT_GIL:
+        return "Another thread's Python holds it up: move that work into a process.";
+    case WAIT_SLEEP:
+        return "Take the sleep out of the loop, or wait in another thread.";
+    case WAIT_DISK:
+        return "Read ahead, and write checkpoints and logs, in another thread. --by wait shows "
+               "each line.";
+    case WAIT_PIPE:
+    case WAIT_LOCK:
+        return "If that is the input, prefetch it or load it in more processes. --by wait shows "
+               "each line.";
+    case WAIT_CHILD:
+        return "Wait for that process in another thread, or outside the loop.";
+    default:
+        return "--by wait shows each line, and `jitscope stacks` the call that it waits in.";
+    }
+}
+
+/* Where few steps were probed, the waits say more: they are of the whole recording. */
+static double blocked_by_waits(const struct inquiry *inquiry, const struct process *process,
+                               uint64_t stalled_ns)
+{
+    double seen_ns = (double)inquiry->duration_ns * inquiry->timeline->quality.sched_coverage;
+
+    return process->gap_ns[GROUP_LAUNCH] > inquiry->duration_ns / 2 && seen_ns >= LEAST_LENGTH
+               ? MIN((double)stalled_ns / seen_ns, 1)
+               : 0;
+}
+
+static bool judge_loop(const struct inquiry *inquiry, const struct step_series *series)
+{
+    const struct step_sums *sums = &series->clear;
+    g_autoptr(GPtrArray) rows = g_ptr_array_new();
+    const struct wait_row *worst = NULL;
+    uint64_t unexplained_ns = 0;
+    double blocked = share(sums->parts[PART_BLOCKED], sums->wall_ns);
+
+    if (!series_is_paced_by_host(series))
+        return false;
+    wait_log_list(inquiry->tally->waits, rows);
+    for (size_t i = 0; i < rows->len; i++) {
+        const struct wait_row *row = rows->pdata[i];
+
+        /* A wait before the first step or after the last is seldom repeated. */
+        if (row->process != series->process || row->count < LEAST_STEPS ||
+            row->reason == WAIT_STOPPED)
+            continue;
+        if (!row->source && row->reason == WAIT_OTHER) /* there were too many to look at each */
+            unexplained_ns += row->stalled_ns;
+        else if (!worst || row->stalled_ns > worst->stalled_ns)
+            worst = row;
+    }
+    blocked =
+        MAX(blocked, worst ? blocked_by_waits(inquiry, series->process, worst->stalled_ns) : 0);
+    if (blocked < BLOCKED_SHARE || !worst || worst->stalled_ns == 0 ||
+        4 * worst->stalled_ns + unexplained_ns < sums->parts[PART_BLOCKED])
+        return false;
+
+    const struct thread *waker = wait_row_waker(worst);
+    g_autofree char *who =
+        waker ? g_strdup_printf(", from %s in process %u", waker->name, waker->process->pid) : NULL;
+    inquiry_add(inquiry,
+                (struct finding){
+                    "starved",
+                    worst->reason == WAIT_PIPE || worst->reason == WAIT_LOCK ? "Starved of input"
+                                                                             : "Held up by waiting",
+                    g_strdup_printf(
+                        "%.0f%% of a step is waiting, with nothing executing: mostly%s%s for %s%s.",
+                        100 * blocked, worst->source ? " at " : "",
+                        worst->source ? worst->source->name : "",
+                        wait_reason_name(worst->reason, true), who ? who : ""),
+                    remedy_for(worst->reason)});
+    return true;
+}
+
+void find_starved(const struct inquiry *inquiry)
+{
+    inquiry_try_loops(inquiry, judge_loop);
+}

@@ -1,0 +1,90 @@
+#include "frameworks/cuda/resolving.h"
+
+#include "frameworks/cuda/facts.h"
+#include "frameworks/cuda/probes.h"
+#include "frameworks/xla/hlo_registry.h"
+
+#define MAX_GPU_PROGRAMS 100000
+
+struct cuda_process {
+    struct job *job;
+    GHashTable *programs; /* by the module's address */
+};
+
+void *cuda_attach(struct job *job)
+{
+    return g_memdup2(&(struct cuda_process){job, g_hash_table_new(NULL, NULL)},
+                     sizeof(struct cuda_process));
+}
+
+void cuda_detach(void *state)
+{
+    g_hash_table_unref(((struct cuda_process *)state)->programs);
+    g_free(state);
+}
+
+/* The plugin's id for the module at that address, plus 1; or 0. */
+static uint32_t find_program(struct job *job, GHashTable *programs, uint64_t module)
+{
+    const struct jaxlib *plugin = cuda_facts(&job->facts)->plugin;
+    void *program = NULL;
+
+    if (!plugin || !module ||
+        g_hash_table_lookup_extended(programs, GSIZE_TO_POINTER(module), NULL, &program))
+        return GPOINTER_TO_UINT(program);
+
+    BOOK_AS_READING(job);
+    struct xla_view view = {&job->memory.memory, plugin->symbols,
+                            cuda_facts(&job->facts)->plugin_bias};
+    g_autoptr(GArray) entries = hlo_registry_list(&view, HLO_ANY_ID);
+    uint32_t found = 0;
+
+    /* The table keeps freed entries' bytes, and ids count up. */
+    for (size_t i = 0; i < entries->len; i++)
+        if (g_array_index(entries, struct hlo_registration, i).module == module)
+            found = MAX(found, g_array_index(entries, struct hlo_registration, i).id + 1);
+    if (!job_is_unchanged(job))
+        return 0;
+    if (g_hash_table_size(programs) == MAX_GPU_PROGRAMS)
+        g_hash_table_remove_all(programs);
+    g_hash_table_insert(programs, GSIZE_TO_POINTER(module), GUINT_TO_POINTER(found));
+    job->facts.counts->modules++;
+    return found;
+}
+
+void cuda_take_event(void *state, const struct event_header *header, size_t size)
+{
+    const struct cuda_process *process = state;
+    const struct probe_event *event = (const struct probe_event *)header;
+    struct record record = job_span_record(event);
+    bool calls_driver = event->kind == SPAN_DRIVER && record.type == RECORD_BEGIN;
+
+    if (event->action == ACTION_GPU_MODULE_FREE) {
+        g_hash_table_remove_all(process->programs);
+    } else if (event->action == ACTION_RESERVE || event->action == ACTION_RELEASE) {
+        definitions_write(
+            process->job->context->definitions,
+            &(struct record){RECORD_RESERVATION, header->time,
+                             .reservation = {header->pid, header->tid, event->key, event->object}});
+    } else {
+        if (event->action == ACTION_GPU_EXECUTION)
+            record.span.program = find_program(process->job, process->programs, event->object);
+        job_write_span(process->job, record, event,
+                       calls_driver ? cuda_driver_function(event->label) : NULL);
+    }
+}
+
+/* While the probes are off, a module can be freed unseen. */
+void cuda_take_window(void *state, unsigned group, enum window_state window)
+{
+    if (group == GROUP_GPU_LAUNCH)
+        g_hash_table_remove_all(((struct cuda_process *)state)->programs);
+}
+
+void cuda_take_change(void *state, enum job_change change)
+{
+    const struct cuda_process *process = state;
+
+    if (change == JOB_LOST_EVENTS && !job_is_unchanged(process->job))
+        g_hash_table_remove_all(process->programs);
+}

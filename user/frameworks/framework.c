@@ -1,0 +1,47 @@
+#include "frameworks/framework.h"
+
+#define RANK_OF_CATCHES 100 /* after every framework's groups */
+
+#define DECLARE(name) extern const struct framework name##_framework;
+#define LIST(name) &name##_framework,
+
+FRAMEWORKS(DECLARE)
+
+const struct framework *const frameworks[FRAMEWORK_COUNT] = {&(struct framework){0},
+                                                             FRAMEWORKS(LIST)};
+
+const struct mapping *frameworks_find_mapping(const GPtrArray *mappings)
+{
+    const struct mapping *found = NULL;
+
+    EACH_FRAMEWORK (id, find_mapping)
+        found = found ? found : frameworks[id]->find_mapping(mappings);
+    return found;
+}
+
+static void *list_traits(void *unused)
+{
+    static struct group_traits traits[GROUP_COUNT] = {
+        [GROUP_CATCH] = {GROUP_CATCH, NEED_IN_TURN, RANK_OF_CATCHES}};
+
+    for (unsigned group = GROUP_NATIVE; group < GROUP_OWN; group++)
+        traits[group] = (struct group_traits){group, NEED_IN_TURN, RANK_OF_CATCHES + group};
+    for (size_t id = 0; id < FRAMEWORK_COUNT; id++)
+        for (size_t i = 0; i < frameworks[id]->group_count; i++)
+            traits[frameworks[id]->groups[i].group] = frameworks[id]->groups[i];
+    return traits;
+}
+
+const struct group_traits *frameworks_group_traits(void)
+{
+    static GOnce once = G_ONCE_INIT;
+
+    return g_once(&once, list_traits, NULL);
+}
+
+const char *frameworks_group_name(unsigned group)
+{
+    const char *own = frameworks_group_traits()[group].name;
+
+    return own ? own : probe_group_name(group);
+}

@@ -1,0 +1,16 @@
+/* The table of frameworks, for the recorder and for BPF. Each row names a folder here, which
+ * defines `NAME_framework` and, in probes.bpf.h, `NAME_on_probe`. A row may build on those above
+ * it. */
+#pragma once
+
+#define FRAMEWORKS(ROW)                                                                            \
+    ROW(python)                                                                                    \
+    ROW(xla)                                                                                       \
+    ROW(cuda)
+
+#define FRAMEWORK_ID(name) FRAMEWORK_##name,
+
+enum framework_id {
+    NO_FRAMEWORK,
+    FRAMEWORKS(FRAMEWORK_ID) FRAMEWORK_COUNT
+};

@@ -1,0 +1,11 @@
+/* Takes XLA's events for one job. These are as in struct framework. */
+#pragma once
+
+#include "frameworks/job.h"
+
+void *xla_attach(struct job *job);
+void xla_detach(void *state);
+void xla_take_facts(void *state);
+void xla_take_event(void *state, const struct event_header *event, size_t size);
+void xla_take_window(void *state, unsigned group, enum window_state window);
+void xla_take_change(void *state, enum job_change change);

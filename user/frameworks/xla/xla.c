@@ -1,0 +1,133 @@
+/* JAX and XLA, as jaxlib has them. */
+#include "frameworks/inspection.h"
+#include "frameworks/xla/counting.h"
+#include "frameworks/xla/generated_code.h"
+#include "frameworks/xla/helper_entries.h"
+#include "frameworks/xla/readers_check.h"
+#include "frameworks/xla/resolving.h"
+#include "frameworks/xla/stacks.h"
+
+static const struct group_traits groups[] = {
+    {GROUP_COMPILE, NEED_ALWAYS},
+    {GROUP_ANNOTATION, NEED_IN_TURN, .rank = 10},
+    {GROUP_LAUNCH, NEED_IN_TURN, .rank = 20},
+    {GROUP_TASK, NEED_DETAIL, .rank = 50},
+    {GROUP_OP, NEED_LAST},
+};
+
+static void *load(const struct elf_file *file)
+{
+    return jaxlib_new(file);
+}
+
+static void plan(struct inspection *inspection, struct library *library, uint64_t bias)
+{
+    const struct jaxlib *jaxlib = library_load(library, "xla", load, (GDestroyNotify)jaxlib_free);
+    const struct cpython_view *python = &python_facts(&inspection->facts)->view;
+    struct xla_facts *facts = xla_facts_to_fill(&inspection->facts);
+    struct xla_layout layout = jaxlib_layout(jaxlib, bias);
+
+    facts->jaxlib = jaxlib;
+    facts->bias = bias;
+    g_strlcpy(facts->version, inspection->versions[FRAMEWORK_xla], sizeof(facts->version));
+    for (size_t i = 0; i < jaxlib->problems->len; i++)
+        inspection_notice(inspection, "jaxlib_feature_missing version cause", "jaxlib %s: %s",
+                          facts->version, (const char *)jaxlib->problems->pdata[i]);
+    if (!python->frames.interpreters)
+        inspection_notice(inspection, "no_annotations cause", "annotations are not recorded: %s",
+                          CPYTHON_SUPPORTED);
+
+    layout.python = python->objects;
+    for (unsigned group = 0; group < GROUP_NATIVE; group++)
+        if (group != GROUP_ANNOTATION || python->frames.interpreters)
+            inspection_plan(
+                inspection,
+                (struct probe_plan){group, FRAMEWORK_xla, library->file, jaxlib->probes[group]},
+                &layout, sizeof(layout));
+}
+
+static bool inspect(struct inspection *inspection, GError **error)
+{
+    const struct mapping *mapping = jaxlib_find_mapping(inspection->mappings);
+    struct library *library = mapping ? inspection_open(inspection, mapping, error) : NULL;
+    uint64_t bias;
+
+    if (!library)
+        return !mapping;
+
+    inspection->versions[FRAMEWORK_xla] = jaxlib_read_version(inspection->pid, mapping);
+    if (library->file && elf_file_bias(library->file, mapping->start, mapping->offset, &bias))
+        plan(inspection, library, bias);
+    else
+        inspection_notice(
+            inspection, "jaxlib_unreadable version file cause",
+            "jaxlib %s: cannot read %s, so launches, annotations and ops are not recorded: %s",
+            inspection->versions[FRAMEWORK_xla], mapping->name,
+            library->error ? library->error->message : "its segments are not as mapped");
+    return true;
+}
+
+static void check(const struct inspection *inspection, struct checker *checker)
+{
+    g_autoptr(GError) error = NULL;
+
+    if (!xla_facts(&inspection->facts)->jaxlib || !inspection_has_group(inspection, GROUP_OP) ||
+        !python_facts(&inspection->facts)->view.frames.interpreters)
+        return; /* the inspection's notices have said why */
+
+    g_autofree char *found = readers_check(inspection, &error);
+    g_autofree char *failure = found ? NULL : g_strconcat(error->message, OTHER_BUILD, NULL);
+    checker->add(checker, found ? CHECK_FINE : CHECK_FAILED, "modules", found ? found : failure);
+}
+
+static bool visit_generated(const struct inspection *inspection,
+                            void (*visit)(void *context, const struct image *image), void *context,
+                            GError **error)
+{
+    const struct xla_facts *facts = xla_facts(&inspection->facts);
+    struct process_memory memory = process_memory(inspection->pid);
+
+    if (!facts->jaxlib || !facts->jaxlib->layout.jit_descriptor)
+        return false;
+
+    struct xla_view view = {&memory.memory, facts->jaxlib->symbols, facts->bias};
+    uint64_t descriptor = facts->jaxlib->layout.jit_descriptor + facts->bias;
+    if (!memory_u32(view.memory, descriptor)) /* its version */
+        return fail(error, "cannot read the memory of %d: needs CAP_SYS_PTRACE (run with sudo)",
+                    inspection->pid);
+    generated_code_visit(&view, descriptor, visit, context);
+    return true;
+}
+
+static void describe_for_helper(const struct facts *facts, struct connection_request *request)
+{
+    request->has_modules |= xla_facts(facts)->jaxlib != NULL;
+    request->xla[HELPER_CPU_XLA] =
+        xla_describe_for_helper(xla_facts(facts)->jaxlib, xla_facts(facts)->bias);
+}
+
+const struct framework xla_framework = {
+    .name = "jaxlib",
+    .groups = groups,
+    .group_count = G_N_ELEMENTS(groups),
+    .needs_frees = true,
+    .find_mapping = jaxlib_find_mapping,
+    .inspect = inspect,
+    .check = check,
+    .visit_generated = visit_generated,
+    .describe_for_helper = describe_for_helper,
+    .start_polling = counting_start,
+    .poll = counting_poll,
+    .stop_polling = counting_stop,
+    .attach = xla_attach,
+    .detach = xla_detach,
+    .take_facts = xla_take_facts,
+    .take_event = xla_take_event,
+    .take_window = xla_take_window,
+    .take_change = xla_take_change,
+    .find_code = generated_code_find,
+    .look_for_code = generated_code_look,
+    .guess_code = generated_code_guess,
+    .attribute = xla_attribute,
+    .explain_futex = xla_explain_futex,
+};

@@ -1,0 +1,147 @@
+#include "model/ids.h"
+
+#include "model/program_ops.h"
+#include "model/scopes.h"
+
+struct ids {
+    struct catalog *catalog;
+    const struct programs *programs;
+    GPtrArray *frames;
+    GPtrArray *callers; /* of those frames: the id of the caller that each names, or 0 */
+    GHashTable *traces; /* a frame's id, to the stack of it and those callers */
+    GPtrArray *stacks;
+    GPtrArray *ops;
+};
+
+struct ids *ids_new(struct catalog *catalog, const struct programs *programs)
+{
+    struct ids *ids = g_new(struct ids, 1);
+
+    *ids = (struct ids){
+        .catalog = catalog,
+        .programs = programs,
+        .frames = g_ptr_array_new(),
+        .callers = g_ptr_array_new(),
+        .traces = g_hash_table_new(NULL, NULL),
+        .stacks = g_ptr_array_new(),
+        .ops = g_ptr_array_new(),
+    };
+    return ids;
+}
+
+void ids_free(struct ids *ids)
+{
+    g_ptr_array_unref(ids->ops);
+    g_ptr_array_unref(ids->stacks);
+    g_ptr_array_unref(ids->frames);
+    g_ptr_array_unref(ids->callers);
+    g_hash_table_unref(ids->traces);
+    g_free(ids);
+}
+
+static void *find(const GPtrArray *by_id, uint64_t id)
+{
+    return id - 1 < by_id->len ? by_id->pdata[id - 1] : NULL;
+}
+
+const struct stack *ids_stack(const struct ids *ids, uint64_t id)
+{
+    return find(ids->stacks, id);
+}
+
+const struct frame *ids_frame(const struct ids *ids, uint64_t id)
+{
+    return find(ids->frames, id);
+}
+
+/* Its members follow an op's record, so it is finished when it is first used. */
+struct op *ids_op(struct ids *ids, uint64_t id)
+{
+    struct op *op = find(ids->ops, id);
+
+    if (op && !op->scope)
+        scopes_finish_op(ids->catalog, op);
+    return op;
+}
+
+static void take_op(struct ids *ids, const struct record *record)
+{
+    struct op *op = catalog_new_op(ids->catalog, record_string(record, 2), record_string(record, 3),
+                                   record_string(record, 0), record_string(record, 4));
+
+    op->is_control_flow = record->op.is_control_flow;
+    op->is_inherited = record->op.is_inherited;
+    op->runs_once = record->op.runs_once;
+    op->bytes = record->op.bytes;
+    op->program_id = record->op.program;
+    op->shape = catalog_text(ids->catalog, record_string(record, 5));
+    op->operand_shapes = catalog_text(ids->catalog, record_string(record, 6));
+    op->program = programs_find(ids->programs, (uint32_t)record->op.pid, false, op->module,
+                                record->op.program);
+    op->flops = op->program ? program_flops(op->program, op->name) : 0;
+    g_ptr_array_add(ids->ops, op);
+}
+
+/* A frame's caller has a lower id, so the walk ends. */
+static const struct stack *find_trace(struct ids *ids, uint64_t id)
+{
+    uint64_t missing[MAX_STACK_DEPTH];
+    const struct stack *trace = NULL;
+    size_t count = 0;
+
+    for (; find(ids->frames, id) && count < MAX_STACK_DEPTH &&
+           !(trace = g_hash_table_lookup(ids->traces, GSIZE_TO_POINTER(id)));
+         id = GPOINTER_TO_SIZE(find(ids->callers, id)))
+        missing[count++] = id;
+    while (count-- > 0) {
+        trace = catalog_push(ids->catalog, trace, find(ids->frames, missing[count]));
+        g_hash_table_insert(ids->traces, GSIZE_TO_POINTER(missing[count]), (void *)trace);
+    }
+    return trace;
+}
+
+/* The first captures have one line for an op, and no stack. */
+static void take_origin(struct ids *ids, struct op *op, const struct record *record)
+{
+    const char *file = record_string(record, 1);
+    const struct stack *trace =
+        *file ? catalog_push(ids->catalog, NULL,
+                             catalog_frame(ids->catalog, FRAME_PYTHON, "", file, record->op.line))
+              : find_trace(ids, record->op.traced_in);
+
+    scopes_add_origin(ids->catalog, op, record_string(record, 0), trace, (double)record->op.work);
+    catalog_charge(ids->catalog, 2 * sizeof(struct op_part));
+}
+
+/* Ids count up from 1. A definition that breaks that rule is ignored. */
+bool ids_take(struct ids *ids, const struct record *record)
+{
+    if (catalog_is_full(ids->catalog))
+        return false;
+    catalog_charge(ids->catalog, sizeof(void *));
+    if (record->type == RECORD_FRAME && record->frame.id == ids->frames->len + 1) {
+        enum frame_kind kind =
+            record->frame.kind <= FRAME_GPU ? (enum frame_kind)record->frame.kind : FRAME_NATIVE;
+
+        g_ptr_array_add(ids->frames,
+                        (void *)catalog_frame(ids->catalog, kind, record_string(record, 0),
+                                              record_string(record, 1), record->frame.line));
+        g_ptr_array_add(
+            ids->callers,
+            GSIZE_TO_POINTER(record->frame.caller < record->frame.id ? record->frame.caller : 0));
+    } else if (record->type == RECORD_STACK && record->stack.id == ids->stacks->len + 1) {
+        const struct stack *parent = ids_stack(ids, record->stack.parent);
+        const struct frame *frame = find(ids->frames, record->stack.frame);
+
+        g_ptr_array_add(ids->stacks,
+                        (void *)(frame ? catalog_push(ids->catalog, parent, frame) : parent));
+    } else if (record->type == RECORD_OP || record->type == RECORD_OP_MEMBER) {
+        if (record->type == RECORD_OP && record->op.id == ids->ops->len + 1)
+            take_op(ids, record);
+
+        struct op *op = find(ids->ops, record->op.id);
+        if (op && !op->scope)
+            take_origin(ids, op, record);
+    }
+    return true;
+}
