@@ -105,7 +105,9 @@ $(CALLS): tests/e2e/jobs/calls.c
 	@$(CC) $(WARNINGS) -O1 -fcf-protection=none -o $@ $<
 
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(BUILD)/tests/unit/support.o $(LIBRARY_OBJECTS)
-	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
+	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(WRAPPED:%=-Wl,--wrap=%) $(LIBRARIES) -lcmocka
+
+$(BUILD)/tests/unit/test_attribution: WRAPPED := op_names_find
 
 $(BUILD)/tests/tools/%: $(BUILD)/tests/tools/%.o $(LIBRARY_OBJECTS)
 	@$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
@@ -119,10 +121,11 @@ test-unit: unit-binaries
 		CFLAGS="-O1 -g $(SANITIZERS)" unit-binaries
 
 lint: $(TIDY_TARGETS)
+	scripts/check-layers
 	@clang-format --dry-run -Werror $(C_FILES)
-	$(VENV)/ruff check .
-	$(VENV)/ruff format --check .
-	$(VENV)/mypy examples
+	$(VENV)/ruff check . scripts/check-layers
+	$(VENV)/ruff format --check . scripts/check-layers
+	$(VENV)/mypy examples scripts/check-layers
 
 tidy/bpf/%:
 	@echo "tidy    bpf/$*"
@@ -134,4 +137,4 @@ tidy/%: | $(GENERATED)
 
 format:
 	@clang-format -i $(C_FILES)
-	$(VENV)/ruff format .
+	$(VENV)/ruff format . scripts/check-layers

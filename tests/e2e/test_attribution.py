@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.lines import line_of
 from support.pprof import traces
-from support.processes import ROOT, notices, report, rows
+from support.processes import ROOT, cpu_seconds, notices, report, rows, wait_until
 
 pytestmark = pytest.mark.runtime
 
@@ -55,10 +55,15 @@ def test_a_backward_pass_is_under_its_layer(lab, needs_ops):
 @pytest.mark.parametrize("name", ["scopes", "train"])
 def test_a_default_recording_names_unwinds_and_attributes(lab, tmp_path, name, needs_ops):
     job = lab.start([lab.python, ROOT / "tests/bench/jobs.py", name, tmp_path / "steps"])
-    recording = lab.record("-p", job.pid, "-d", "3s", "--no-export")
-    recording.wait()
+    recording = lab.record("-p", job.pid, "--no-export")
+    before = cpu_seconds(job.pid)
+    wait_until(lambda: cpu_seconds(job.pid) > before + 4)
+    used_ns = 1e9 * (cpu_seconds(job.pid) - before)
+    recording.stop()
     document = report(recording.folder, "op")
     quality = document["quality"]
+    assert quality["sampled_ns"] == pytest.approx(used_ns, rel=0.25)
+    assert sum(row["cpu_ns"] for row in document["rows"] if "role" not in row) > used_ns / 2
     assert quality["unnamed_samples"] <= 0.02 * quality["samples"]
     assert quality["broken_stacks"] <= 0.05 * quality["samples"]
     in_xla = [row for row in document["rows"] if row.get("role") in XLA_ROLES]

@@ -34,10 +34,12 @@ def test_the_change_is_found_where_it_was_made(captures):
     assert "slower" in jitscope("diff", *captures).stdout
 
 
-def test_a_capture_does_not_differ_from_itself(captures):
-    rows = diff(captures[0], captures[0])
-    assert not any(row["changed"] for row in rows.values())
-    assert rows["scope", "jit(step)/same"]["noise_ns"] > 0
+@pytest.mark.parametrize(("swing", "is_a_change"), [(0, True), (0.7, False)])
+def test_a_change_counts_only_if_it_is_larger_than_the_noise(lab, swing, is_a_change):
+    jobs = [lab.job("troubles.swinging", seconds, swing) for seconds in (0.02, 0.025)]
+    step = diff(*(lab.record_part(job, exact=False)[0] for job in jobs))["step", "step"]
+    assert step["after_ns"] - step["before_ns"] == pytest.approx(5e6, rel=0.4)
+    assert step["changed"] == is_a_change
 
 
 def test_fail_above_fails_only_for_a_slower_step(captures):

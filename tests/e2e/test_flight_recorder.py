@@ -32,7 +32,8 @@ def test_the_last_seconds_outlive_the_job_and_the_agent(lab):
 
     job.proceed()
     slow = Path(agent.await_line("a step took").split()[-1])
-    assert max(row["max_ns"] for row in report(slow, "module")["rows"]) < 1e9
+    stalled = max(report(slow, "step")["rows"], key=lambda step: step["wall_ns"])
+    assert stalled["wall_ns"] > 1e9 and stalled["outlier"]
     assert slow.name.endswith(f"slow-step-{job.pid}")
     job.proceed()  # too soon for another
     wait_until(lambda: agent.metric("jitscope_dumps_total", "slow-step", "skipped"))
@@ -108,7 +109,8 @@ def test_the_static_build_runs_as_the_manifests_say(lab):
     unit = (ROOT / "packaging/jitscope-agent.service").read_text()
     manifest = (ROOT / "packaging/kubernetes.yaml").read_text()
     capabilities = [f"CAP_{name}" for name in re.search(r"add: \[(.*)\]", manifest)[1].split(", ")]
-    assert re.search("CapabilityBoundingSet=(.*)", unit)[1].split() == capabilities
+    in_unit = " ".join(re.findall("^CapabilityBoundingSet=(.*)", unit, re.M)).split()
+    assert in_unit == [*capabilities, "CAP_SYS_ADMIN"]  # which only Debian's kernels ask for
     subprocess.run(["make", "-s", "static"], cwd=ROOT, check=True, capture_output=True)
 
     job, state, bundle = lab.job("fleet.endless", "doomed", 60001), lab.folder(), lab.folder()
@@ -126,6 +128,8 @@ def test_the_static_build_runs_as_the_manifests_say(lab):
     folder = agent.dump(lab.folder())
     assert_named(folder)
     assert "CAP_" not in notices(folder)
+    held = re.search(r"CapEff:\s(\w+)", Path(f"/proc/{runc.pid(name)}/status").read_text())[1]
+    assert int(held, 16).bit_count() == len(capabilities)
     assert agent.get("/debug/pprof/profile?seconds=1")[:2] == b"\x1f\x8b"
 
 

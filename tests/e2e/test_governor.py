@@ -79,10 +79,9 @@ def test_over_a_million_ops_are_all_there(lab):
 
 @pytest.mark.alone
 def test_estimates_follow_a_job_from_phase_to_phase(lab):
-    folder, calls = lab.record_part(lab.job("inside.phases", 5), exact=False)
+    folder, phases = lab.record_part(lab.job("inside.phases", 2, 8, 4), exact=False)
     modules = rows(folder, "module")
     total = sum(row["cpu_ns"] for row in modules.values())
-    for name, count in calls.items():
-        assert modules[name]["count_min"] <= count <= modules[name]["count_max"]
-        assert 0.6 < modules[name]["count"] / count < 1.6
-        assert modules[name]["cpu_ns"] / total == pytest.approx(1 / 3, abs=0.1)
+    for name, (calls, seconds) in phases.items():
+        assert modules[name]["count"] == calls
+        assert modules[name]["cpu_ns"] / total == pytest.approx(seconds / 14, abs=0.07)

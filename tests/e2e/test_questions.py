@@ -45,7 +45,9 @@ def test_a_steps_parts_add_up_and_outliers_say_what_differed(lab):
     assert series["median_ns"] <= series["p90_ns"] <= series["p99_ns"] <= series["max_ns"]
     assert steps[20]["blocked_ns"] > 0.29e9 and steps[20]["differed"].startswith("blocked +")
     assert steps[30]["compiles"] == 1 and "compilation +" in steps[30]["differed"]
-    assert sum(step["outlier"] for step in steps) < 15
+    assert steps[20]["outlier"] and steps[30]["outlier"]
+    usual = [step for step in steps if step["wall_ns"] < 1.5 * series["median_ns"]]
+    assert len(usual) >= 25 and not any(step["outlier"] or step["differed"] for step in usual)
     table = jitscope("report", folder, "--by", "step").stdout
     assert "median" in table and "train 20" in table
     assert "recompiling" not in findings(folder) and "starved" not in findings(folder)

@@ -22,3 +22,25 @@ struct capture_reader *read_capture(int fd, GError **error)
 
     return capture_reader_open(path, error);
 }
+
+static void keep_record(struct record_output *output, const struct record *record)
+{
+    g_ptr_array_add(((struct kept_records *)output)->records, record_copy(record));
+}
+
+static int flush_kept(struct record_output *output)
+{
+    return ((struct kept_records *)output)->flush_error;
+}
+
+struct kept_records keep_records(void)
+{
+    return (struct kept_records){{keep_record, flush_kept},
+                                 g_ptr_array_new_with_free_func(record_free)};
+}
+
+const struct record *kept_record(const struct kept_records *kept, size_t index)
+{
+    assert_true(index < kept->records->len);
+    return kept->records->pdata[index];
+}

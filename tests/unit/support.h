@@ -21,3 +21,13 @@ int scratch_file(void);
 /* Open or write it by way of a new descriptor, so that `fd` stays the test's. */
 struct capture_writer *write_capture(int fd);
 struct capture_reader *read_capture(int fd, GError **error);
+
+/* An output that keeps a copy of each record. */
+struct kept_records {
+    struct record_output output;
+    GPtrArray *records;
+    int flush_error;
+};
+
+struct kept_records keep_records(void);
+const struct record *kept_record(const struct kept_records *kept, size_t index);

@@ -203,8 +203,8 @@ def python_threads():
     yield "done"
 
 
-def phases(cpu_seconds):
-    """Three functions with the same kernels, one after another. Says how often each was called."""
+def phases(*cpu_seconds):
+    """Three functions with the same kernels, one after another. Says their calls and seconds."""
     x = jnp.eye(300)
     functions = {}
     for name in "first", "second", "third":
@@ -217,10 +217,10 @@ def phases(cpu_seconds):
         functions[f"jit_{name}"](x).block_until_ready()
     yield "ready"
     calls = {}
-    for name, function in functions.items():
-        work = for_cpu_seconds(lambda function=function: function(x), cpu_seconds)
+    for (name, function), seconds in zip(functions.items(), cpu_seconds, strict=True):
+        work = for_cpu_seconds(lambda function=function: function(x), seconds)
         next(work)
-        calls[name] = next(work) + 1
+        calls[name] = next(work) + 1, float(seconds)
     yield calls
 
 

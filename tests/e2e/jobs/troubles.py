@@ -56,6 +56,17 @@ def healthy_from_the_start():
     yield len(weights)
 
 
+def swinging(seconds, swing):
+    """The second half of its steps is longer than the first, by twice the swing."""
+    step = make_step(1000)
+    yield
+    for n in range(64):
+        with StepTraceAnnotation("train", step_num=n):
+            step()
+            time.sleep(float(seconds) * (1 + float(swing) * (1 if n >= 32 else -1)))
+    yield
+
+
 def hiccups():
     step = make_step(200_000)
 

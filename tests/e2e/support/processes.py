@@ -25,6 +25,12 @@ def wait_until(condition):
     return result
 
 
+def cpu_seconds(pid):
+    """By the kernel's own count."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def freeze(process):
     """Returns once all of its threads have stopped."""
     process.send_signal(signal.SIGSTOP)

@@ -42,5 +42,9 @@ def command(folder, name, words, mounts, cgroup=None, capabilities=(), own=("pid
     return ["runc", "run", "--no-new-keyring", "--bundle", folder, name]
 
 
+def pid(name):
+    return json.loads(subprocess.check_output(["runc", "state", name]))["pid"]
+
+
 def delete(name):
     subprocess.run(["runc", "delete", "--force", name], capture_output=True)
