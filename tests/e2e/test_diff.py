@@ -38,7 +38,7 @@ def test_the_change_is_found_where_it_was_made(captures):
 def test_a_change_counts_only_if_it_is_larger_than_the_noise(lab, swing, is_a_change):
     jobs = [lab.job("troubles.swinging", seconds, swing) for seconds in (0.02, 0.025)]
     step = diff(*(lab.record_part(job, exact=False)[0] for job in jobs))["step", "step"]
-    assert step["after_ns"] - step["before_ns"] == pytest.approx(5e6, rel=0.4)
+    assert step["after_ns"] - step["before_ns"] == pytest.approx(5e6, rel=0.2)
     assert step["changed"] == is_a_change
 
 

@@ -188,15 +188,22 @@ static bool read_side(struct ledger ledger, const char *path, size_t *count, GEr
     return timeline;
 }
 
-/* Returns the mean, and adds its variance to `variance`. */
-static double summarise(const double *values, size_t count, double *variance)
+/* Returns the mean over steps, and adds its variance to `variance`. The stretches are equally long,
+ * so one with short steps holds more of them, and weighs more. */
+static double summarise(const double *values, const double *step_ns, size_t count, double *variance)
 {
+    double pace = 0;
     double mean = 0;
 
     for (size_t i = 0; i < count; i++)
-        mean += values[i] / (double)count;
+        pace += 1 / MAX(step_ns[i], 1);
     for (size_t i = 0; i < count; i++)
-        *variance += (values[i] - mean) * (values[i] - mean) / (double)(count * (count - 1));
+        mean += values[i] / MAX(step_ns[i], 1) / pace;
+    for (size_t i = 0; i < count; i++) {
+        double deviation = (values[i] - mean) / MAX(step_ns[i], 1) / pace;
+
+        *variance += deviation * deviation * (double)count / (double)(count - 1);
+    }
     return mean;
 }
 
@@ -244,8 +251,8 @@ struct comparison *comparison_new(const char *before, const char *after, GError 
         struct compared_row *row = comparison->rows->pdata[i];
         double variance = 0;
 
-        row->before_ns = summarise(row->per_step[0], counts[0], &variance);
-        row->after_ns = summarise(row->per_step[1], counts[1], &variance);
+        row->before_ns = summarise(row->per_step[0], step->per_step[0], counts[0], &variance);
+        row->after_ns = summarise(row->per_step[1], step->per_step[1], counts[1], &variance);
         row->noise_ns = STANDARD_ERRORS * sqrt(variance);
         row->has_changed = fabs(row->after_ns - row->before_ns) >
                            MAX(row->noise_ns, LEAST_CHANGE * step->before_ns);
