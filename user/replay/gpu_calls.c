@@ -117,15 +117,6 @@ static const struct thread *python_thread_behind(struct replay *replay, const st
     return thread->work->stepper || !latest || latest->process != thread->process ? thread : latest;
 }
 
-static size_t count_python_threads(const struct process *process)
-{
-    size_t count = 0;
-
-    for (size_t i = 0; i < process->work->threads->len; i++)
-        count += ((const struct thread *)process->work->threads->pdata[i])->work->runs_python;
-    return count;
-}
-
 /* What XLA's own thread copies may be for any Python thread, such as one that prefetches. */
 static const struct source *line_of_transfer(const struct thread *caller,
                                              const struct thread *python, uint64_t time)
@@ -133,7 +124,7 @@ static const struct source *line_of_transfer(const struct thread *caller,
     struct activity activity = thread_activity_at(python, time).activity;
     bool is_its_own =
         caller == python || activity.cause == IDLE_TRANSFER ||
-        (activity.cause == IDLE_DISPATCH && count_python_threads(python->process) <= 1);
+        (activity.cause == IDLE_DISPATCH && python->process->work->python_threads <= 1);
 
     return is_its_own && !activity.is_estimate ? activity.source : NULL;
 }

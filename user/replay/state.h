@@ -134,6 +134,7 @@ struct process_work {
     uint64_t halted_since;
     bool had_executions;
     bool had_cpu_executions;
+    size_t python_threads;  /* seen so far; the helper's records can come after a thread's exit */
     uint32_t launching_tid; /* of the latest launch */
     GArray *gpu_queue;      /* or NULL */
     uint64_t released_at;

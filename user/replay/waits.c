@@ -107,7 +107,10 @@ void waits_take(struct replay *replay, const struct record *record)
         waits_begin(thread, STATE_SLEEPING, false, record->time);
         waits_set_halted(replay, thread, resting.reason == WAIT_STOPPED, record->time);
     }
-    work->runs_python |= stack_has_python(resting.stack);
+    if (!work->runs_python && stack_has_python(resting.stack)) {
+        work->runs_python = true;
+        thread->process->work->python_threads++;
+    }
     work->wait_stack = resting.stack;
     work->wait_reason = resting.reason;
     thread_activity_note(replay, thread, record->time, NULL);
