@@ -23,6 +23,16 @@ static const struct format {
 #define MERGING_FORMATS 3U /* the first two */
 #define MAX_MERGED_SPREAD (86400 * NS_PER_SECOND)
 
+static bool refuse_format(const char *name, GError **error)
+{
+    g_autoptr(GString) names = g_string_new(all_formats[0].name);
+
+    for (size_t i = 1; i < FORMAT_COUNT; i++)
+        g_string_append_printf(names, "%s%s", i + 1 < FORMAT_COUNT ? ", " : " and ",
+                               all_formats[i].name);
+    return fail(error, "there is no format '%s': choose from %s", name, names->str);
+}
+
 bool export_parse_formats(const char *list, unsigned *formats, GError **error)
 {
     g_auto(GStrv) names = g_strsplit(*list ? list : ",", ",", -1);
@@ -34,10 +44,7 @@ bool export_parse_formats(const char *list, unsigned *formats, GError **error)
         while (i < FORMAT_COUNT && strcmp(all_formats[i].name, *name) != 0)
             i++;
         if (i == FORMAT_COUNT)
-            return fail(
-                error,
-                "there is no format '%s': choose from xspace, perfetto, pprof and flamegraph",
-                *name);
+            return refuse_format(*name, error);
         *formats |= 1U << i;
     }
     return true;

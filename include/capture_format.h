@@ -27,14 +27,14 @@ struct chunk_header {
 enum record_type {
     RECORD_START = 1,   /* strings: host, kernel release, machine, jitscope's version */
     RECORD_STOP = 2,    /* absent if the recorder died */
-    RECORD_NOTICE = 3,  /* strings: the text */
+    RECORD_NOTICE = 3,  /* strings: its text, its kind, and each field's name and value */
     RECORD_LOSS = 4,    /* events are missing from here up to the next one */
     RECORD_PROCESS = 5, /* strings: the command line's words */
     RECORD_THREAD = 6,  /* strings: its name */
     RECORD_EXEC = 7,
     RECORD_THREAD_EXIT = 8,
     RECORD_PROCESS_EXIT = 9,
-    RECORD_WINDOW = 10,
+    RECORD_WINDOW = 10, /* strings: the group's name, from GROUP_OWN on */
     RECORD_SWITCH = 11,
     RECORD_WAKING = 12,
     RECORD_BEGIN = 13, /* strings: the name, then each keyword and its value */

@@ -23,8 +23,8 @@ static enum code_rank rank_with(const char *file, const char *chosen)
 
 static void a_chosen_path_matches_whole_names_however_it_is_typed(void **state)
 {
-    static const char *const ways[] = {"flax",          "flax/",     "./flax", "flax/nnx/linear.py",
-                                       PACKAGES "flax", "/env//lib/"};
+    static const char *const ways[] = {
+        "flax", "flax/", "./flax", "flax/nnx/linear.py", (PACKAGES "flax"), "/env//lib/"};
 
     for (size_t i = 0; i < G_N_ELEMENTS(ways); i++)
         assert_int_equal(rank_with(PACKAGES "flax/nnx/linear.py", ways[i]), RANK_CHOSEN);

@@ -29,7 +29,7 @@ struct module_use {
     char label[];
 };
 
-struct watched {
+struct live_process {
     struct job_metrics *job;
     bool has_launched;
     GHashTable *modules;    /* name to struct module_use */
@@ -48,7 +48,7 @@ struct live_metrics {
 
     GMutex lock; /* for the rest */
     struct replay *replay;
-    GHashTable *processes; /* struct process to struct watched */
+    GHashTable *processes; /* struct process to struct live_process */
     struct metrics metrics;
     struct record cost;
     uint64_t pruned_at;
@@ -61,19 +61,19 @@ static struct live_metrics *live_metrics_of(struct sink *sink)
     return (struct live_metrics *)((char *)sink - offsetof(struct live_metrics, sink));
 }
 
-static struct watched *find_watched(struct sink *sink, const struct process *process)
+static struct live_process *find_process(struct sink *sink, const struct process *process)
 {
     return g_hash_table_lookup(live_metrics_of(sink)->processes, process);
 }
 
-static void free_watched(void *data)
+static void free_process(void *data)
 {
-    struct watched *watched = data;
+    struct live_process *measured = data;
 
-    metrics_leave(watched->job);
-    g_hash_table_unref(watched->modules);
-    g_clear_pointer(&watched->run_queues, g_hash_table_unref);
-    g_free(watched);
+    metrics_leave(measured->job);
+    g_hash_table_unref(measured->modules);
+    g_clear_pointer(&measured->run_queues, g_hash_table_unref);
+    g_free(measured);
 }
 
 static void raise_incident(struct live_metrics *live, struct incident incident, const char *text)
@@ -92,7 +92,7 @@ static void raise_incident(struct live_metrics *live, struct incident incident, 
 static void on_process(struct sink *sink, const struct process *process)
 {
     struct live_metrics *live = live_metrics_of(sink);
-    const struct watched *before = find_watched(sink, process);
+    const struct live_process *before = find_process(sink, process);
 
     if (before && process->death &&
         (before->has_launched || !process->parent || process->out_of_memory))
@@ -102,55 +102,55 @@ static void on_process(struct sink *sink, const struct process *process)
     if (process->exited || !process->has_probes)
         return;
 
-    struct watched *watched = g_new0(struct watched, 1);
-    watched->job = metrics_join(&live->metrics, process);
-    watched->modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    g_hash_table_insert(live->processes, (void *)process, watched);
+    struct live_process *measured = g_new0(struct live_process, 1);
+    measured->job = metrics_join(&live->metrics, process);
+    measured->modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_hash_table_insert(live->processes, (void *)process, measured);
 }
 
-static struct module_use *use_module(struct watched *watched, const char *name)
+static struct module_use *use_module(struct live_process *measured, const char *name)
 {
-    struct module_use *use = g_hash_table_lookup(watched->modules, name);
+    struct module_use *use = g_hash_table_lookup(measured->modules, name);
 
     if (!use) {
-        if (g_hash_table_size(watched->modules) == MAX_KNOWN_MODULES)
-            g_hash_table_remove_all(watched->modules);
+        if (g_hash_table_size(measured->modules) == MAX_KNOWN_MODULES)
+            g_hash_table_remove_all(measured->modules);
 
         g_autofree char *label = metrics_module_label(name);
         use = g_malloc0(sizeof(*use) + strlen(label) + 1);
         memcpy(use->label, label, strlen(label) + 1);
-        g_hash_table_insert(watched->modules, g_strdup(name), use);
+        g_hash_table_insert(measured->modules, g_strdup(name), use);
     }
     return use;
 }
 
 static void on_launch(struct sink *sink, const struct launch *launch)
 {
-    struct watched *watched = find_watched(sink, launch->process);
+    struct live_process *measured = find_process(sink, launch->process);
 
-    if (!watched)
+    if (!measured)
         return;
 
-    struct module_use *use = use_module(watched, launch->module);
-    watched->has_launched = true;
-    metrics_module(watched->job, use->label, use->weight += LAUNCH_WEIGHT_NS)->launches++;
+    struct module_use *use = use_module(measured, launch->module);
+    measured->has_launched = true;
+    metrics_module(measured->job, use->label, use->weight += LAUNCH_WEIGHT_NS)->launches++;
     use->in_window++;
     use->uncounted++;
 }
 
 static void on_counted(struct sink *sink, const struct counted_launches *counted)
 {
-    struct watched *watched = find_watched(sink, counted->process);
+    struct live_process *measured = find_process(sink, counted->process);
 
-    if (!watched || counted->module_count > 1)
+    if (!measured || counted->module_count > 1)
         return;
 
-    struct module_use *use = use_module(watched, counted->modules[0]);
+    struct module_use *use = use_module(measured, counted->modules[0]);
     uint64_t probed = MIN(use->uncounted, counted->count);
     use->has_counter = true;
     use->uncounted -= probed;
     if (counted->had_gap && counted->count > probed)
-        metrics_module(watched->job, use->label, use->weight)->unprobed_launches +=
+        metrics_module(measured->job, use->label, use->weight)->unprobed_launches +=
             (double)(counted->count - probed);
     else if (!counted->had_gap)
         use->uncounted = 0;
@@ -158,16 +158,16 @@ static void on_counted(struct sink *sink, const struct counted_launches *counted
 
 static void on_weight(struct sink *sink, const struct window_weight *weight)
 {
-    const struct watched *watched = find_watched(sink, weight->process);
+    const struct live_process *measured = find_process(sink, weight->process);
     struct module_use *use;
     GHashTableIter iterator;
 
-    if (!watched || weight->group != GROUP_LAUNCH)
+    if (!measured || weight->group != GROUP_LAUNCH)
         return;
-    g_hash_table_iter_init(&iterator, watched->modules);
+    g_hash_table_iter_init(&iterator, measured->modules);
     while (g_hash_table_iter_next(&iterator, NULL, (void **)&use)) {
         if (use->in_window > 0 && !use->has_counter)
-            metrics_module(watched->job, use->label, use->weight)->unprobed_launches +=
+            metrics_module(measured->job, use->label, use->weight)->unprobed_launches +=
                 (double)use->in_window * weight->extra;
         use->in_window = 0;
     }
@@ -175,46 +175,46 @@ static void on_weight(struct sink *sink, const struct window_weight *weight)
 
 static void on_span(struct sink *sink, const struct span *span)
 {
-    struct watched *watched = find_watched(sink, span->thread->process);
+    struct live_process *measured = find_process(sink, span->thread->process);
 
-    if (!watched || span->truncated)
+    if (!measured || span->truncated)
         return;
     if (span->kind == SPAN_EXECUTION && span->group == GROUP_LAUNCH) {
-        struct module_use *use = use_module(watched, span->name);
+        struct module_use *use = use_module(measured, span->name);
 
         use->weight += span->end - span->begin;
-        histogram_add(&metrics_module(watched->job, use->label, use->weight)->executions,
+        histogram_add(&metrics_module(measured->job, use->label, use->weight)->executions,
                       span->end - span->begin);
     }
     if (span->kind == SPAN_COMPILE) {
-        watched->job->compiles++;
-        watched->job->compile_ns += span->end - span->begin;
+        measured->job->compiles++;
+        measured->job->compile_ns += span->end - span->begin;
     }
 }
 
-static uint64_t usual_step(const struct watched *watched)
+static uint64_t usual_step(const struct live_process *measured)
 {
     uint64_t sorted[REMEMBERED_STEPS];
 
-    memcpy(sorted, watched->steps, sizeof(sorted));
+    memcpy(sorted, measured->steps, sizeof(sorted));
     qsort(sorted, REMEMBERED_STEPS, sizeof(*sorted), compare_first_words);
     return sorted[REMEMBERED_STEPS / 2];
 }
 
 static void on_step(struct sink *sink, const struct step *step)
 {
-    struct watched *watched = find_watched(sink, step->thread->process);
+    struct live_process *measured = find_process(sink, step->thread->process);
     uint64_t length = step->end - step->begin;
 
-    if (!watched)
+    if (!measured)
         return;
-    histogram_add(&watched->job->steps, length);
-    if (watched->step_name != g_str_hash(step->name))
-        watched->step_count = 0;
-    watched->step_name = g_str_hash(step->name);
+    histogram_add(&measured->job->steps, length);
+    if (measured->step_name != g_str_hash(step->name))
+        measured->step_count = 0;
+    measured->step_name = g_str_hash(step->name);
 
-    uint64_t usual = length > LEAST_DELAY && watched->step_count >= REMEMBERED_STEPS
-                         ? usual_step(watched)
+    uint64_t usual = length > LEAST_DELAY && measured->step_count >= REMEMBERED_STEPS
+                         ? usual_step(measured)
                          : length;
     if (length > SLOW_FACTOR * usual && length > usual + LEAST_DELAY) {
         g_autofree char *took = text_from_duration(length);
@@ -226,31 +226,31 @@ static void on_step(struct sink *sink, const struct step *step)
             (struct incident){DUMP_SLOW_STEP, step->end, length, .pid = step->thread->process->pid},
             text);
     }
-    watched->steps[watched->step_count++ % REMEMBERED_STEPS] = length;
-    watched->stepped_at = step->end;
+    measured->steps[measured->step_count++ % REMEMBERED_STEPS] = length;
+    measured->stepped_at = step->end;
 }
 
 /* This finds a hang, and a stall that began in one of the governor's gaps. */
 static void find_overdue(struct live_metrics *live, uint64_t now)
 {
     const struct process *process;
-    struct watched *watched;
+    struct live_process *measured;
     GHashTableIter iterator;
 
     g_hash_table_iter_init(&iterator, live->processes);
-    while (g_hash_table_iter_next(&iterator, (void **)&process, (void **)&watched)) {
-        uint64_t since = MAX(watched->stepped_at, process->probed_since);
+    while (g_hash_table_iter_next(&iterator, (void **)&process, (void **)&measured)) {
+        uint64_t since = MAX(measured->stepped_at, process->probed_since);
 
-        if (!watched->stepped_at || !process->probed_since ||
-            watched->step_count < REMEMBERED_STEPS ||
-            now < since + LEAST_HANG + SLOW_FACTOR * usual_step(watched))
+        if (!measured->stepped_at || !process->probed_since ||
+            measured->step_count < REMEMBERED_STEPS ||
+            now < since + LEAST_HANG + SLOW_FACTOR * usual_step(measured))
             continue;
 
         g_autofree char *length = text_from_duration(now - since);
         g_autofree char *text = g_strdup_printf("slow: no step has ended for %s", length);
         raise_incident(
             live, (struct incident){DUMP_SLOW_STEP, now, now - since, .pid = process->pid}, text);
-        watched->stepped_at = 0;
+        measured->stepped_at = 0;
     }
 }
 
@@ -333,7 +333,7 @@ struct live_metrics *live_metrics_new(void)
                                .span = on_span,
                                .step = on_step};
     live->sinks[0] = &live->sink;
-    live->processes = g_hash_table_new_full(NULL, NULL, NULL, free_watched);
+    live->processes = g_hash_table_new_full(NULL, NULL, NULL, free_process);
     metrics_init(&live->metrics);
     g_mutex_init(&live->lock);
     return live;
@@ -392,20 +392,20 @@ void live_metrics_set_flight_bytes(struct live_metrics *live, uint64_t bytes)
 /* The kernel's own count has no gaps, and costs nothing between two scrapes. */
 static void read_run_queues(void *process, void *data, void *unused)
 {
-    struct watched *watched = data;
+    struct live_process *measured = data;
     pid_t pid = (pid_t)((const struct process *)process)->pid;
     g_autoptr(GArray) tids = process_list_threads(pid);
-    g_autoptr(GHashTable) before = watched->run_queues;
+    g_autoptr(GHashTable) before = measured->run_queues;
 
-    watched->run_queues = g_hash_table_new(NULL, NULL);
+    measured->run_queues = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < tids->len; i++) {
         pid_t tid = g_array_index(tids, pid_t, i);
         uint64_t waited = process_read_run_queue_ns(pid, tid);
         uint64_t earlier =
             before ? GPOINTER_TO_SIZE(g_hash_table_lookup(before, GINT_TO_POINTER(tid))) : waited;
 
-        watched->job->run_queue_ns += waited - MIN(earlier, waited);
-        g_hash_table_insert(watched->run_queues, GINT_TO_POINTER(tid), GSIZE_TO_POINTER(waited));
+        measured->job->run_queue_ns += waited - MIN(earlier, waited);
+        g_hash_table_insert(measured->run_queues, GINT_TO_POINTER(tid), GSIZE_TO_POINTER(waited));
     }
 }
 

@@ -4,6 +4,6 @@
 #include "model/timeline.h"
 #include "record/recorder.h"
 
-/* Records until `watch` returns, and replays that into `sinks`. */
-struct timeline *glance(const struct recorder_options *options, void (*watch)(struct recorder *),
+/* Records until `run` returns, and replays that into `sinks`. */
+struct timeline *glance(const struct recorder_options *options, void (*run)(struct recorder *),
                         struct sink **sinks, GError **error);

@@ -1,4 +1,4 @@
-/* What a finding's rule looks at, and what the rules share. docs/questions.md lists their limits.
+/* What a finding's rule looks at, and what the rules share.
  */
 #pragma once
 

@@ -109,8 +109,7 @@ struct framework {
     void (*look_for_code)(void *state, bool thoroughly);
     const struct place *(*guess_code)(void *state, uint64_t address);
 
-    /* Returns false if the stack is none of its business. The table is asked from its last row up.
-     */
+    /* Returns false if the stack is none of its business. The table's last row is asked first. */
     bool (*attribute)(void *state, const struct unwound_stack *stack, struct stack_owner *owner);
     /* An interpreter's: appends the native frames with its own among them. Returns how many of the
      * list's frames lie inside the first `inner` native ones. */
@@ -126,7 +125,7 @@ extern const struct framework *const frameworks[FRAMEWORK_COUNT];
 
 /* Runs a statement for each framework that has the function, with `id` declared. */
 #define EACH_FRAMEWORK(id, function)                                                               \
-    for (unsigned id = 0; id < FRAMEWORK_COUNT; id++)                                              \
+    for (unsigned(id) = 0; (id) < FRAMEWORK_COUNT; (id)++)                                         \
         if (frameworks[id]->function)
 
 /* The library that makes a process a job, or NULL. */

@@ -107,7 +107,7 @@ static bool inspect_native(struct inspection *inspection, const struct native_pr
         inspection_plan(inspection, plan, NULL, 0);
     if (*failure)
         inspection->native_problems[index] = inspection_notice(
-            inspection, "probe_failed symbol library cause", "cannot probe %s in %s: %s",
+            inspection, "function_not_probed symbol library cause", "cannot probe %s in %s: %s",
             probe->symbol, mapping->name, (*failure)->message);
     return true;
 }

@@ -116,7 +116,7 @@ static void resume_group(struct probe_groups *probes, unsigned index)
     if (attach_group(probes, index, &error))
         return;
     if (!process_has_exited(probes->pid))
-        drain_notice(probes->probing->drain, "probes_failed group pid cause",
+        drain_notice(probes->probing->drain, "group_not_probed group pid cause",
                      "the %s of process %d are not recorded: %s", frameworks_group_name(index),
                      probes->pid, error->message);
     pause_group(probes, index);

@@ -189,7 +189,7 @@ static void finder(struct recorder *recorder)
             loader_remove_target(recorder->loader, target->pid);
     }
     if (!add_targets(recorder, found, &error))
-        drain_notice(recorder->drain, "target_lost cause", "%s", error->message);
+        drain_notice(recorder->drain, "process_not_added cause", "%s", error->message);
 }
 
 static void update_targets(struct recorder *recorder)

@@ -7,7 +7,7 @@ void device_times_add_cell(struct table *table, const struct device_times *times
 
     for (size_t i = 0; times && times->is_one_of_several && i < MAX_GPUS; i++)
         total += (double)times->ns[i];
-    for (size_t i = 0; total > 0 && i < MAX_GPUS; i++)
+    for (size_t i = 0; times && total > 0 && i < MAX_GPUS; i++)
         if (times->ns[i])
             g_string_append_printf(text, "%s%zu:%.0f%%", text->len ? " " : "", i,
                                    100 * (double)times->ns[i] / total);

@@ -61,6 +61,7 @@ static CUgraphNode add(CUgraph graph, struct CUgraphNode_st contents)
 }
 
 /* A copy's nodes have ids of their own, and are announced as created and then as cloned. */
+// NOLINTNEXTLINE(misc-no-recursion): graphs nest only as deep as XLA makes them
 static CUgraph clone_graph(CUgraph original)
 {
     CUgraph graph = new_graph();
@@ -97,6 +98,7 @@ CUresult cuGraphCreate(CUgraph *graph, unsigned flags)
     return CUDA_SUCCESS;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): graphs nest only as deep as XLA makes them
 CUresult cuGraphDestroy(CUgraph graph)
 {
     for (size_t i = 0; i < graph->count; i++) {
@@ -253,6 +255,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *instance, CUgraph graph, unsig
     return CUDA_SUCCESS;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): graphs nest only as deep as XLA makes them
 static void queue_nodes(CUgraph graph, CUstream stream, const struct call *call)
 {
     for (size_t i = 0; i < graph->count; i++) {

@@ -20,14 +20,14 @@ struct sighting {
     guint module;
 };
 
-struct history {
+struct recent_ops {
     struct sighting latest[MEMORY_SIZE];
     size_t seen;
     size_t dealt;
 };
 
 struct inference {
-    GHashTable *histories; /* by function */
+    GHashTable *by_code; /* by function */
     uint64_t gap_end;
     uint64_t module_seen_at[MODULE_SLOTS];
     uint64_t any_seen_at;
@@ -37,13 +37,13 @@ struct inference *inference_new(void)
 {
     struct inference *inference = g_new0(struct inference, 1);
 
-    inference->histories = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    inference->by_code = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return inference;
 }
 
 void inference_free(struct inference *inference)
 {
-    g_hash_table_unref(inference->histories);
+    g_hash_table_unref(inference->by_code);
     g_free(inference);
 }
 
@@ -54,7 +54,7 @@ void inference_set_paused(struct inference *inference, bool paused, uint64_t now
 
 void inference_forget(struct inference *inference)
 {
-    g_hash_table_remove_all(inference->histories);
+    g_hash_table_remove_all(inference->by_code);
 }
 
 void inference_see_module(struct inference *inference, guint module, uint64_t now)
@@ -74,30 +74,30 @@ static bool is_current(const struct inference *inference, const struct sighting 
 void inference_learn(struct inference *inference, const struct function *code, uint64_t now,
                      const struct verdict *verdict)
 {
-    struct history *history = g_hash_table_lookup(inference->histories, code);
+    struct recent_ops *recent = g_hash_table_lookup(inference->by_code, code);
 
-    if (!history && g_hash_table_size(inference->histories) == MAX_FUNCTIONS)
+    if (!recent && g_hash_table_size(inference->by_code) == MAX_FUNCTIONS)
         inference_forget(inference);
-    if (!history)
-        g_hash_table_insert(inference->histories, (void *)code,
-                            history = g_new0(struct history, 1));
-    history->latest[history->seen++ % MEMORY_SIZE] =
+    if (!recent)
+        g_hash_table_insert(inference->by_code, (void *)code,
+                            recent = g_new0(struct recent_ops, 1));
+    recent->latest[recent->seen++ % MEMORY_SIZE] =
         (struct sighting){now, verdict->role, verdict->op, verdict->module};
 }
 
 bool inference_apply(struct inference *inference, const struct function *code, uint64_t now,
                      struct verdict *verdict)
 {
-    struct history *history = g_hash_table_lookup(inference->histories, code);
+    struct recent_ops *recent = g_hash_table_lookup(inference->by_code, code);
 
     if (verdict->role != ROLE_UNATTRIBUTED) {
         inference_learn(inference, code, now, verdict);
         return false;
     }
-    for (size_t i = 0; history && now <= inference->gap_end && i < MIN(history->seen, MEMORY_SIZE);
+    for (size_t i = 0; recent && now <= inference->gap_end && i < MIN(recent->seen, MEMORY_SIZE);
          i++) {
         const struct sighting *sighting =
-            &history->latest[history->dealt++ % MIN(history->seen, MEMORY_SIZE)];
+            &recent->latest[recent->dealt++ % MIN(recent->seen, MEMORY_SIZE)];
 
         if (is_current(inference, sighting, now)) {
             verdict->role = sighting->role;

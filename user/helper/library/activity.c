@@ -6,7 +6,7 @@
 #include "trace_kinds.h"
 
 #define CLOCK_READINGS 4
-#define CLOCK_TOLERANCE 5000 /* ns; a smaller change would only make kernels overlap */
+#define CLOCK_TOLERANCE UINT64_C(5000) /* ns; a smaller change would only make kernels overlap */
 #define EARLIEST_WORK (1000 * MILLISECOND) /* before the session */
 
 static _Atomic uint64_t clock_offset;

@@ -112,8 +112,8 @@ static void on_capture(int change, const struct abi_call *call)
 {
     if (change > 0 && call->site == ABI_API_ENTER)
         captures++;
-    else if (change < 0 && call->site != ABI_API_ENTER && captures-- <= 0)
-        captures++;
+    if (change < 0 && call->site != ABI_API_ENTER && captures-- <= 0)
+        captures++; /* it began before we listened */
 }
 
 static void on_node(uint32_t id, const struct abi_graph *graph)
