@@ -61,7 +61,8 @@ def test_a_frozen_cgroup_is_not_execution(lab, frozen_first):
     recording = lab.record("-p", job.pid, "--no-export")
     if not frozen_first:
         start_and_freeze()
-    wait_until(lambda start=recorded_ns(): recorded_ns() > start + 2.5e9)
+    start = recorded_ns()
+    wait_until(lambda: recorded_ns() > start + 2.5e9)
     (cgroup.folder / file).write_text(thawed)
     job.read()
     recording.stop()

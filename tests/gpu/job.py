@@ -1,6 +1,7 @@
 """The job that check_gpu.py records. It needs only JAX with CUDA.
 
-Each line on stdin, or else the one argument, is JSON with the arguments of run(). It answers in JSON.
+Each line on stdin, or else the one argument, is JSON with the arguments of run().
+It answers in JSON.
 """
 
 import contextlib
