@@ -25,6 +25,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (module)
         hlo_module_is_idle(module);
     hlo_read_module_name(&job->view, job->module, name);
-    g_array_unref(hlo_registry_list(&job->view, 1));
+    g_hash_table_unref(hlo_registry_ids(&job->view));
     return 0;
 }

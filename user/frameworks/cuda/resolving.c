@@ -36,13 +36,12 @@ static uint32_t find_program(struct job *job, GHashTable *programs, uint64_t mod
     BOOK_AS_READING(job);
     struct xla_view view = {&job->memory.memory, plugin->symbols,
                             cuda_facts(&job->facts)->plugin_bias};
-    g_autoptr(GArray) entries = hlo_registry_list(&view, HLO_ANY_ID);
-    uint32_t found = 0;
+    g_autoptr(GHashTable) ids = hlo_registry_ids(&view);
+    void *id;
+    uint32_t found = g_hash_table_lookup_extended(ids, GSIZE_TO_POINTER(module), NULL, &id)
+                         ? GPOINTER_TO_UINT(id) + 1
+                         : 0;
 
-    /* The table keeps freed entries' bytes, and ids count up. */
-    for (size_t i = 0; i < entries->len; i++)
-        if (g_array_index(entries, struct hlo_registration, i).module == module)
-            found = MAX(found, g_array_index(entries, struct hlo_registration, i).id + 1);
     if (!job_is_unchanged(job))
         return 0;
     if (g_hash_table_size(programs) == MAX_GPU_PROGRAMS)

@@ -7,14 +7,16 @@
 #define MAX_MODULE_ID (1U << 28)
 #define MAX_TABLE_BYTES (64U << 20)
 #define WORDS_PER_READ 2048
+#define MODULE_INTS 512 /* its id lies among these */
+#define ENOUGH_VOTES 16
 
 /* The table is an open hash map. Its end is taken to be where this many bytes hold no entry. */
 #define MAX_EMPTY_BYTES (128U << 10)
 
 /* An entry is an int id and then a shared_ptr to the module. */
-static void scan(const struct xla_view *view, uint64_t start, uint32_t id, size_t most,
-                 GArray *found)
+static GArray *scan(const struct xla_view *view, uint64_t start)
 {
+    GArray *found = g_array_new(false, false, sizeof(struct hlo_registration));
     uint64_t words[WORDS_PER_READ + 2];
     uint64_t last = start;
 
@@ -25,46 +27,30 @@ static void scan(const struct xla_view *view, uint64_t start, uint32_t id, size_
         for (size_t i = 0; i < WORDS_PER_READ; i++) {
             struct hlo_registration entry = {words[i + 1], (uint32_t)words[i]};
 
-            if (entry.id >= MAX_MODULE_ID || !is_pointer(entry.module) || !is_pointer(words[i + 2]))
-                continue;
-            if (id != HLO_ANY_ID && entry.id != id) {
-                last = at; /* a look at each module would make one search as slow as a full list */
-            } else if (xla_is_a(view, entry.module, JAXLIB_MODULE_VTABLE)) {
+            if (entry.id < MAX_MODULE_ID && is_pointer(entry.module) && is_pointer(words[i + 2]) &&
+                xla_is_a(view, entry.module, JAXLIB_MODULE_VTABLE)) {
                 g_array_append_val(found, entry);
                 last = at;
-                if (found->len == most)
-                    return;
             }
         }
         if (size < sizeof(words))
-            return;
+            break;
     }
-}
-
-static GArray *list_table(const struct xla_view *view, uint64_t start, uint32_t id)
-{
-    GArray *found = g_array_new(false, false, sizeof(struct hlo_registration));
-
-    /* A search by id would take much of any heap for a table. */
-    scan(view, start, HLO_ANY_ID, 1, found);
-    if (found->len > 0)
-        scan(view, start, id, id == HLO_ANY_ID ? SIZE_MAX : 1, g_array_set_size(found, 0));
     return found;
 }
 
 /* The map points to its control bytes, or to its slots just after them, or to both. Its size shares
  * a word with a random seed, which from 128 modules on looks like a pointer too. */
-GArray *hlo_registry_list(const struct xla_view *view, uint32_t id)
+static GArray *list_entries(const struct xla_view *view)
 {
     GArray *longest = g_array_new(false, false, sizeof(struct hlo_registration));
     uint64_t manager = memory_word(view->memory, xla_address(view, JAXLIB_MODULE_REGISTRY));
     uint64_t words[MANAGER_WORDS];
 
     memory_read_some(view->memory, manager, words, sizeof(words));
-    for (size_t i = 0; i < MANAGER_WORDS && (id == HLO_ANY_ID || longest->len == 0); i++) {
+    for (size_t i = 0; i < MANAGER_WORDS; i++) {
         uint64_t start = words[i] & ~UINT64_C(7);
-        g_autoptr(GArray) found =
-            is_pointer(start) && start >> 24 ? list_table(view, start, id) : NULL;
+        g_autoptr(GArray) found = is_pointer(start) && start >> 24 ? scan(view, start) : NULL;
 
         if (found && found->len > longest->len) {
             g_array_unref(longest);
@@ -74,20 +60,61 @@ GArray *hlo_registry_list(const struct xla_view *view, uint32_t id)
     return longest;
 }
 
-/* The table keeps freed entries' bytes, and ids count up. */
-GHashTable *hlo_registry_ids(const struct xla_view *view)
+/* A module holds its own id. That is where the most different ids are found, so each vote is one
+ * id. Returns the highest count. */
+static unsigned vote_on_id_place(struct memory *memory, const GArray *entries,
+                                 unsigned votes[MODULE_INTS])
 {
-    g_autoptr(GArray) entries = hlo_registry_list(view, HLO_ANY_ID);
+    g_autoptr(GHashTable) cast = g_hash_table_new(NULL, NULL);
+    uint32_t ints[MODULE_INTS];
+    unsigned most = 0;
+
+    for (size_t i = 0; i < entries->len && most < ENOUGH_VOTES; i++) {
+        const struct hlo_registration *entry = &g_array_index(entries, struct hlo_registration, i);
+
+        memory_read_some(memory, entry->module, ints, sizeof(ints));
+        for (size_t at = 0; at < MODULE_INTS; at++) {
+            if (ints[at] == entry->id &&
+                g_hash_table_add(cast, GSIZE_TO_POINTER(at << 32 | entry->id)))
+                votes[at]++;
+            most = MAX(most, votes[at]);
+        }
+    }
+    return most;
+}
+
+static bool holds_its_id(struct memory *memory, const struct hlo_registration *entry,
+                         const unsigned votes[MODULE_INTS], unsigned most)
+{
+    for (size_t at = 0; most > 0 && at < MODULE_INTS; at++)
+        if (votes[at] == most && memory_u32(memory, entry->module + 4 * at) == entry->id)
+            return true;
+    return most == 0;
+}
+
+GHashTable *hlo_registry_choose_ids(struct memory *memory, const GArray *entries)
+{
     GHashTable *ids = g_hash_table_new(NULL, NULL);
+    unsigned votes[MODULE_INTS] = {0};
+    unsigned most = vote_on_id_place(memory, entries, votes);
 
     for (size_t i = 0; i < entries->len; i++) {
         const struct hlo_registration *entry = &g_array_index(entries, struct hlo_registration, i);
         void *module = GSIZE_TO_POINTER(entry->module);
 
-        if (entry->id >= GPOINTER_TO_UINT(g_hash_table_lookup(ids, module)))
+        /* Where the vote leaves a doubt, the newer entry has the higher id. */
+        if (entry->id >= GPOINTER_TO_UINT(g_hash_table_lookup(ids, module)) &&
+            holds_its_id(memory, entry, votes, most))
             g_hash_table_insert(ids, module, GUINT_TO_POINTER(entry->id));
     }
     return ids;
+}
+
+GHashTable *hlo_registry_ids(const struct xla_view *view)
+{
+    g_autoptr(GArray) entries = list_entries(view);
+
+    return hlo_registry_choose_ids(view->memory, entries);
 }
 
 bool hlo_read_module_name(const struct xla_view *view, uint64_t module, char *name)

@@ -8,13 +8,14 @@ struct hlo_registration {
     uint32_t id;
 };
 
-/* A GArray of struct hlo_registration. It can also hold modules that have been freed: the table's
- * empty slots keep their bytes, and its own record of them changes with each Abseil. */
-#define HLO_ANY_ID UINT32_MAX
-GArray *hlo_registry_list(const struct xla_view *view, uint32_t id);
-
 /* The id of each module, by its address. */
 GHashTable *hlo_registry_ids(const struct xla_view *view);
+
+/* The same, from a GArray of the struct hlo_registrations that a search has found. Not all of those
+ * are true. The table's empty slots keep their bytes, and since its own record of them changes with
+ * each Abseil, the search runs on into the heap, where any word may lie before a module's address.
+ */
+GHashTable *hlo_registry_choose_ids(struct memory *memory, const GArray *entries);
 
 /* `name` has room for CXX_MAX_STRING bytes and a NUL. */
 bool hlo_read_module_name(const struct xla_view *view, uint64_t module, char *name);
