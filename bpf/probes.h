@@ -33,12 +33,15 @@ static __always_inline void submit_probe(struct probe_event *event, struct pt_re
     submit(event, offsetof(struct probe_event, name) + (name_size & (MAX_NAME_SIZE - 1)));
 }
 
-/* For an event that is rare enough to take room for the deepest stack. */
+/* For an event that is rare enough to take room for the deepest stack. Linux 6.1 does not know that
+ * a reservation which has passed one test for NULL will pass the next, so there can be only one. */
 static __always_inline void *reserve(const __u64 size)
 {
-    void *event = recording ? bpf_ringbuf_reserve(&events, size, 0) : NULL;
+    if (!recording)
+        return NULL;
 
-    if (recording && !event)
+    void *event = bpf_ringbuf_reserve(&events, size, 0);
+    if (!event)
         __sync_fetch_and_add(&lost_events, 1);
     return event;
 }
