@@ -1,7 +1,8 @@
 """What each profiler adds to the host's time for a kernel's launch: build/standin-gpu gpu_launch.py
 
 The job's kernels take almost no time, so the host is all that holds it up. The stand-in CUPTI is in
-both profilers' figures; NVIDIA's costs more.
+both profilers' figures; NVIDIA's costs more. jitscope's start, in which XLA builds its graphs again
+and modules are fetched, is given apart. jax.profiler's start and stop are not counted.
 """
 
 import json
@@ -14,7 +15,7 @@ import time
 
 from harness import Recording, print_heading, print_row
 
-KERNELS, ROUNDS, SECONDS = 100, 9, 1.0
+KERNELS, ROUNDS, SECONDS = 100, 9, 0.4
 FLAGS = "--xla_enable_command_buffers_during_profiling=true"
 
 
@@ -47,7 +48,7 @@ def job():
 
 
 def compare(flags):
-    """The medians of: a kernel's time with no profiler, and what each of the two adds."""
+    """The medians of: a kernel's time with no profiler, and what is added to that."""
     flags = f"{os.environ['XLA_FLAGS']} {FLAGS} {flags}"
     env = os.environ | {"XLA_FLAGS": flags, "STANDIN_KERNEL_US": "0.1", "TF_CPP_MIN_LOG_LEVEL": "3"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -63,21 +64,23 @@ def compare(flags):
             with tempfile.TemporaryDirectory() as folder:
                 before = measure()
                 recording = Recording(process.pid, f"{folder}/ours", "--gpu", "--no-export")
-                ours = measure()
+                first, later = (statistics.mean(measure() for _ in range(3)) for _ in range(2))
                 recording.stop()
                 plain = (before + measure()) / 2
-                rounds.append((plain, ours - plain, measure(f"{folder}/theirs") - plain))
+                theirs = measure(f"{folder}/theirs")
+                rounds.append((plain, first - plain, later - plain, theirs - plain))
     return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
 def main():
     print_heading(
         "The host's time for each kernel, in ns",
-        *("CUDA graphs", "No profiler", "`--gpu` adds", "`jax.profiler` adds", "Ratio"),
+        *("CUDA graphs", "No profiler", "`--gpu` adds, in its first 1.2 s", "After that"),
+        *("`jax.profiler` adds", "Ratio, after that"),
     )
     for name, flags in (("Off", "--xla_gpu_enable_command_buffer="), ("On", "")):
-        plain, ours, theirs = compare(flags)
-        print_row(name, f"{plain:.0f}", f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.2f}")
+        *_, ours, theirs = times = compare(flags)
+        print_row(name, *(f"{time:.0f}" for time in times), f"{ours / theirs:.2f}")
 
 
 if __name__ == "__main__":

@@ -19,10 +19,10 @@ static void assert_details(struct record *notice, const char *expected)
 static void fields_are_the_values_in_the_text(void **state)
 {
     struct record *notice =
-        notice_new("late pid - module", "%d: 100%% of %s in %s", 42, "it", "7 %s");
+        notice_new("late pid - module", "%d: 100%% of %s in %s", -42, "it", "7 %s");
 
-    assert_string_equal(notice_text(notice), "42: 100% of it in 7 %s");
-    assert_details(notice, "[{\"kind\":\"late\",\"pid\":42,\"module\":\"7 %s\"}]");
+    assert_string_equal(notice_text(notice), "-42: 100% of it in 7 %s");
+    assert_details(notice, "[{\"kind\":\"late\",\"pid\":-42,\"module\":\"7 %s\"}]");
 }
 
 static void a_name_that_looks_like_a_number_stays_text(void **state)

@@ -23,9 +23,10 @@ static char *take_value(const char *conversion, va_list *args)
         return g_strdup(va_arg(*args, const char *));
     if (*conversion == 'f')
         return g_strdup(g_ascii_formatd(number, sizeof(number), "%.3f", va_arg(*args, double)));
+    g_assert(*conversion == 'd' || *conversion == 'u');
     if (strchr("lz", conversion[-1]))
-        return g_strdup_printf("%lu", va_arg(*args, unsigned long));
-    return g_strdup_printf("%u", va_arg(*args, unsigned));
+        return g_strdup_printf(*conversion == 'd' ? "%ld" : "%lu", va_arg(*args, long));
+    return g_strdup_printf(*conversion == 'd' ? "%d" : "%u", va_arg(*args, int));
 }
 
 struct record *notice_new_valist(const char *shape, const char *format, va_list args)
@@ -109,6 +110,9 @@ static void put_details(json_object *object, const struct record *notice)
             json_put_text(object, name, value);
         else if (strchr(value, '.'))
             json_put_ratio(object, name, CLAMP(g_ascii_strtod(value, NULL), 0, 1e18));
+        else if (*value == '-')
+            json_object_object_add(object, name,
+                                   json_object_new_int64(g_ascii_strtoll(value, NULL, 10)));
         else
             json_put_count(object, name, g_ascii_strtoull(value, NULL, 10));
     }

@@ -10,8 +10,8 @@
 #include "capture/output.h"
 
 /* `shape` is the kind, and then a field's name for each conversion in `format`, with spaces
- * between. A "-" leaves a conversion out, and so does the end of the list. Free it with
- * record_free(). */
+ * between. A "-" leaves a conversion out, and so does the end of the list. Up to there, only %s,
+ * %d, %u and %f may be used. Free it with record_free(). */
 struct record *notice_new(const char *shape, const char *format, ...) G_GNUC_PRINTF(2, 3);
 struct record *notice_new_valist(const char *shape, const char *format, va_list args)
     G_GNUC_PRINTF(2, 0);

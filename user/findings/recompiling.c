@@ -41,6 +41,7 @@ void find_recompiling(const struct inquiry *inquiry)
     g_autoptr(GPtrArray) rows = g_ptr_array_new();
     const struct compile_row *worst = NULL;
     const struct compile_entry *latest = NULL;
+    uint64_t worst_ns = 0;
     uint64_t total_ns = 0;
 
     compile_log_list(inquiry->tally->compiles, rows);
@@ -61,7 +62,8 @@ void find_recompiling(const struct inquiry *inquiry)
             }
         }
         total_ns += count >= LEAST_RECOMPILES ? ns : 0;
-        if (count >= LEAST_RECOMPILES && !worst) {
+        if (count >= LEAST_RECOMPILES && (!worst || ns > worst_ns)) {
+            worst_ns = ns;
             worst = row;
             latest = last;
         }

@@ -23,12 +23,18 @@ static void *list_traits(void *unused)
 {
     static struct group_traits traits[GROUP_COUNT] = {
         [GROUP_CATCH] = {GROUP_CATCH, NEED_IN_TURN, RANK_OF_CATCHES}};
+    uint64_t described = 0;
 
     for (unsigned group = GROUP_NATIVE; group < GROUP_OWN; group++)
         traits[group] = (struct group_traits){group, NEED_IN_TURN, RANK_OF_CATCHES + group};
     for (size_t id = 0; id < FRAMEWORK_COUNT; id++)
-        for (size_t i = 0; i < frameworks[id]->group_count; i++)
-            traits[frameworks[id]->groups[i].group] = frameworks[id]->groups[i];
+        for (size_t i = 0; i < frameworks[id]->group_count; i++) {
+            unsigned group = frameworks[id]->groups[i].group;
+
+            g_assert(group < GROUP_COUNT && !(described >> group & 1));
+            described |= UINT64_C(1) << group;
+            traits[group] = frameworks[id]->groups[i];
+        }
     return traits;
 }
 

@@ -67,8 +67,8 @@ struct checker {
 };
 
 struct framework {
-    const char *name; /* of the package whose version people know it by, or NULL */
-    const struct group_traits *groups;
+    const char *name;                  /* of the package whose version people know it by, or NULL */
+    const struct group_traits *groups; /* those that no other framework describes */
     size_t group_count;
     bool is_inherited; /* a forked child has its parent's facts */
     bool needs_frees;  /* its facts are shared only once the probes of GROUP_COMPILE are on */
@@ -99,6 +99,7 @@ struct framework {
     void *(*attach)(struct job *job);
     void (*detach)(void *state);
     void (*take_facts)(void *state); /* the job's have changed */
+    /* Without this, each of its probes begins or ends a span. */
     void (*take_event)(void *state, const struct event_header *event, size_t size);
     void (*take_window)(void *state, unsigned group, enum window_state window);
     void (*take_change)(void *state, enum job_change change);

@@ -5,6 +5,7 @@
 
 #include "capture/notice.h"
 #include "frameworks/framework.h"
+#include "target/process.h"
 
 #define MAX_LIBRARIES 256
 
@@ -82,6 +83,17 @@ struct library *inspection_open(struct inspection *inspection, const struct mapp
     return library;
 }
 
+struct library *inspection_try_open(struct inspection *inspection, const struct mapping *mapping)
+{
+    g_autoptr(GError) error = NULL;
+    struct library *library = mapping ? inspection_open(inspection, mapping, &error) : NULL;
+
+    if (error && !process_has_exited(inspection->pid))
+        inspection_notice(inspection, "process_not_probed pid cause",
+                          "process %d is not fully probed: %s", inspection->pid, error->message);
+    return library;
+}
+
 const char *inspection_notice(struct inspection *inspection, const char *shape, const char *format,
                               ...)
 {
@@ -126,7 +138,7 @@ void inspection_plan(struct inspection *inspection, struct probe_plan plan, cons
 bool inspection_plan_library(struct inspection *inspection, const struct mapping *mapping,
                              struct probe_plan which, void *(*plan)(const struct elf_file *file))
 {
-    struct library *library = mapping ? inspection_open(inspection, mapping, NULL) : NULL;
+    struct library *library = inspection_try_open(inspection, mapping);
     const char *name = frameworks_group_name(which.group);
 
     if (!library || !library->file)

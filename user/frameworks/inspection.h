@@ -36,7 +36,11 @@ struct inspection {
 struct library *inspection_open(struct inspection *inspection, const struct mapping *mapping,
                                 GError **error);
 
-/* What `load` makes of the file. It runs once for each file and `key`. */
+/* The same for a library that the rest can do without: a failure is a notice. `mapping` may be
+ * NULL. */
+struct library *inspection_try_open(struct inspection *inspection, const struct mapping *mapping);
+
+/* What `load` makes of the file. Unless that is NULL, it is kept for each file and `key`. */
 void *library_load(struct library *library, const char *key,
                    void *(*load)(const struct elf_file *file), GDestroyNotify release);
 void library_free(void *library);

@@ -1,6 +1,6 @@
 /* The table of frameworks, for the recorder and for BPF. Each row names a folder here, which
- * defines `NAME_framework` and, in probes.bpf.h, `NAME_on_probe`. A row may build on those above
- * it. */
+ * defines `NAME_framework` and, in probes.bpf.h, `NAME_on_probe`. They inspect a process in this
+ * order, so each can use the facts that those above it have found. */
 #pragma once
 
 #define FRAMEWORKS(ROW)                                                                            \

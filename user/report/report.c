@@ -120,7 +120,8 @@ static void print_notices_in_brief(const struct timeline *timeline, bool has_pri
     if (alike)
         printf("... and %zu more like these (--by module)\n", alike);
     if (*groups)
-        printf("Notice: to stay within --overhead, some was probed only part of the time (~ marks "
+        printf("Notice: to stay within --overhead, these were probed for only part of the time (~ "
+               "marks "
                "estimates): %s\n",
                groups);
 }

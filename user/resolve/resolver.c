@@ -142,8 +142,8 @@ static void take_sample(struct resolver *resolver, struct job *job, const struct
         resolver->costs.sample_ns += spent;
 }
 
-static void take_native_probe(const struct resolver *resolver, const struct job *job,
-                              const struct probe_event *event)
+static void take_plain_probe(const struct resolver *resolver, const struct job *job,
+                             const struct probe_event *event)
 {
     struct record record = job_span_record(event);
     const struct native_probe *probe =
@@ -170,14 +170,14 @@ static void take_for_job(struct resolver *resolver, const struct event_header *e
     if (event->type == EVENT_PROBE)
         count_launch(job, (const struct probe_event *)event);
 
-    if (event->framework != NO_FRAMEWORK)
+    if (frameworks[event->framework]->take_event)
         frameworks[event->framework]->take_event(job->states[event->framework], event, size);
     else if (event->type == EVENT_SAMPLE)
         take_sample(resolver, job, (const struct stack_event *)event);
     else if (event->type == EVENT_WAIT)
         samples_take_wait(resolver->samples, job, (const struct stack_event *)event);
-    else
-        take_native_probe(resolver, job, (const struct probe_event *)event);
+    else if (event->type == EVENT_PROBE)
+        take_plain_probe(resolver, job, (const struct probe_event *)event);
 }
 
 static void drop_job(struct resolver *resolver, const struct event_header *event)

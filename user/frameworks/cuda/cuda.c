@@ -30,7 +30,7 @@ static void *load_plugin_for_cupti(const struct elf_file *file)
 
 static void inspect_plugin(struct inspection *inspection, const struct mapping *mapping)
 {
-    struct library *library = mapping ? inspection_open(inspection, mapping, NULL) : NULL;
+    struct library *library = inspection_try_open(inspection, mapping);
     uint64_t bias;
 
     /* Most jobs never load it, so it is worth waiting for only if the user asked. */

@@ -17,7 +17,7 @@ static void *identify(const struct elf_file *file)
 static bool inspect(struct inspection *inspection, GError **unused)
 {
     const struct mapping *mapping = cpython_find_mapping(inspection->mappings, inspection->is_job);
-    struct library *library = mapping ? inspection_open(inspection, mapping, NULL) : NULL;
+    struct library *library = inspection_try_open(inspection, mapping);
     struct cpython_view view = {0};
     g_autoptr(GError) error = NULL;
     uint64_t bias;
