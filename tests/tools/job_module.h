@@ -43,13 +43,14 @@ static inline struct hlo_module *job_module_read(struct job_module *job,
     job->module_offset = xla_facts(&inspection->facts)->jaxlib->layout.executable_module;
     job->began = clock_now();
 
-    g_autoptr(GArray) registered = hlo_registry_list(&job->view, HLO_ANY_ID);
+    g_autoptr(GHashTable) registered = hlo_registry_ids(&job->view);
+    g_autoptr(GList) modules = g_hash_table_get_keys(registered);
     char name[CXX_MAX_STRING + 1];
-    for (size_t i = 0; i < registered->len; i++) {
-        job->address = g_array_index(registered, struct hlo_registration, i).module;
+    for (const GList *link = modules; link; link = link->next) {
+        job->address = GPOINTER_TO_SIZE(link->data);
         if (hlo_read_module_name(&job->view, job->address, name) && strcmp(name, wanted) == 0)
             return hlo_module_read(&job->view, job->address, HLO_MAX_INSTRUCTIONS, error);
     }
-    fail(error, "none of the %u modules is %s", registered->len, wanted);
+    fail(error, "none of the %u modules is %s", g_hash_table_size(registered), wanted);
     return NULL;
 }
