@@ -7,7 +7,7 @@
 #define MAX_MODULE_ID (1U << 28)
 #define MAX_TABLE_BYTES (64U << 20)
 #define WORDS_PER_READ 2048
-#define MODULE_INTS 512 /* its id lies among these */
+#define MODULE_INTS 1024 /* its id lies among these: about 2.7 KB in, after a random generator */
 #define ENOUGH_VOTES 16
 
 /* The table is an open hash map. Its end is taken to be where this many bytes hold no entry. */
@@ -86,10 +86,10 @@ static unsigned vote_on_id_place(struct memory *memory, const GArray *entries,
 static bool holds_its_id(struct memory *memory, const struct hlo_registration *entry,
                          const unsigned votes[MODULE_INTS], unsigned most)
 {
-    for (size_t at = 0; most > 0 && at < MODULE_INTS; at++)
+    for (size_t at = 0; at < MODULE_INTS; at++)
         if (votes[at] == most && memory_u32(memory, entry->module + 4 * at) == entry->id)
             return true;
-    return most == 0;
+    return false;
 }
 
 GHashTable *hlo_registry_choose_ids(struct memory *memory, const GArray *entries)
@@ -97,14 +97,17 @@ GHashTable *hlo_registry_choose_ids(struct memory *memory, const GArray *entries
     GHashTable *ids = g_hash_table_new(NULL, NULL);
     unsigned votes[MODULE_INTS] = {0};
     unsigned most = vote_on_id_place(memory, entries, votes);
+    g_autoptr(GHashTable) confirmed = g_hash_table_new(NULL, NULL);
 
     for (size_t i = 0; i < entries->len; i++) {
         const struct hlo_registration *entry = &g_array_index(entries, struct hlo_registration, i);
         void *module = GSIZE_TO_POINTER(entry->module);
+        bool is_held = most > 0 && holds_its_id(memory, entry, votes, most);
+        bool is_first_held = is_held && g_hash_table_add(confirmed, module);
 
         /* Where the vote leaves a doubt, the newer entry has the higher id. */
-        if (entry->id >= GPOINTER_TO_UINT(g_hash_table_lookup(ids, module)) &&
-            holds_its_id(memory, entry, votes, most))
+        if (is_first_held || ((is_held || !g_hash_table_contains(confirmed, module)) &&
+                              entry->id >= GPOINTER_TO_UINT(g_hash_table_lookup(ids, module))))
             g_hash_table_insert(ids, module, GUINT_TO_POINTER(entry->id));
     }
     return ids;
