@@ -1,6 +1,6 @@
 # What the scripts that test on other Pythons share. They source it from the root.
 home=$PWD/build/versions
-uv() { UV_NATIVE_TLS=1 build/venv/bin/uv --quiet "$@"; }
+uv() { UV_NATIVE_TLS=1 UV_COMPILE_BYTECODE=1 build/venv/bin/uv --quiet "$@"; }
 
 find_python() {
     if command -v micromamba > /dev/null; then

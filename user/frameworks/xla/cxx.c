@@ -127,13 +127,15 @@ bool protobuf_read_string(struct memory *memory, bool libcxx, uint64_t pointer, 
 }
 
 /* A field is its only element, or a tagged pointer to an 8-byte header and all of them; then their
- * number. */
+ * number. In jaxlib 0.6 it begins with its arena, which is NULL, and the pointer comes last. */
 uint64_t protobuf_element(struct memory *memory, uint64_t field, uint32_t index)
 {
     uint64_t first = memory_word(memory, field);
 
     if (index >= memory_u32(memory, field + 8))
         return 0;
+    if (!first)
+        return memory_word(memory, memory_word(memory, field + 16) + 8 + UINT64_C(8) * index);
     if (first & 1)
         return memory_word(memory, first - 1 + 8 + UINT64_C(8) * index);
     return index == 0 ? first : 0;
