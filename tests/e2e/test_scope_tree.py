@@ -38,15 +38,16 @@ def test_one_kernel_is_divided_by_its_scopes_work(lab, repeats, needs_ops):
     assert_children_add_up(scopes)
 
 
-def test_a_copy_that_xla_adds_belongs_to_its_loop(lab, needs_ops):
+def test_a_copy_that_xla_adds_belongs_to_its_loop(lab, needs_ops, jaxlib_version):
     folder = record(lab, "loop_copy")
     assert without_scope(folder) < 0.05
     assert op_time_by_line(folder)[line_of("loop", "models.py")] > 0.8
     loop = rows(folder, "scope")["jit(refresh)/refresh"]
-    assert loop["inherited_ns"] > 0.8 * loop["cpu_ns"]
     copy = next(row for row in report(folder, "op")["rows"] if "role" not in row)
-    assert copy["inherited"] and copy["shape"] == "f32[2048,1024]"
-    assert "(inherited)" in jitscope("report", folder, "--by", "op").stdout
+    assert copy["shape"] == "f32[2048,1024]" and copy["scopes"] == ["jit(refresh)/refresh"]
+    if jaxlib_version < (0, 12):  # from then on, XLA itself gives these copies their loop's scope
+        assert copy["inherited"] and loop["inherited_ns"] > 0.8 * loop["cpu_ns"]
+        assert "(inherited)" in jitscope("report", folder, "--by", "op").stdout
 
 
 def test_control_flow_is_folded_and_the_tree_can_be_cut(lab, needs_ops):

@@ -143,6 +143,15 @@ static void code_with_no_table_is_passed_by_a_word_that_leads_all_the_way(void *
     assert_frames("K", false);
 }
 
+static void a_kernel_with_no_frame_keeps_its_callers_registers(void **state)
+{
+    words[0] = inside(OUTER);
+    words[4] = inside(START);
+    walk_from(KERNEL, 5, NULL);
+    assert_frames("KOS", true);
+    assert_int_equal(stack.frames[1].registers[KEPT_REGISTER], 11);
+}
+
 static void endless_recursion_and_a_frame_of_no_size_both_end(void **state)
 {
     for (size_t i = 0; i < STACK_WORDS; i++)
@@ -188,6 +197,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(it_stops_where_it_is_asked_to, set_up, tear_down),
         cmocka_unit_test_setup_teardown(
             code_with_no_table_is_passed_by_a_word_that_leads_all_the_way, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_kernel_with_no_frame_keeps_its_callers_registers, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(endless_recursion_and_a_frame_of_no_size_both_end, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(any_bytes_give_frames_that_go_up_the_copy, set_up,

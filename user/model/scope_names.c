@@ -93,6 +93,7 @@ static bool is_control_flow(const char *before, const char *word, const char *af
     static const char *const always[] = {"while",
                                          "closed_call",
                                          "core_call",
+                                         "eval_jaxpr",
                                          "checkpoint",
                                          "remat",
                                          "remat2",

@@ -108,6 +108,10 @@ static void try_return_slot(struct code_finder *finder, const struct stack_copy 
             .registers = {[REGISTER_IP] = stack_copy_word(copy, at) & RETURN_ADDRESS_MASK,
                           [REGISTER_SP] = at + 8,
                           [REGISTER_FP] = frame_pointers[i]}};
+        /* One that has taken no stack has saved no register, and so has changed none. */
+        for (size_t r = 0; at == leaf->registers[REGISTER_SP] && r < PRESERVED_COUNT; r++)
+            leaf[1].registers[saved_register_numbers[r]] =
+                leaf->registers[saved_register_numbers[r]];
         stack->depth = index + 2;
         walk(finder, copy, stack, GUESSING);
     }

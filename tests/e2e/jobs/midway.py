@@ -8,9 +8,14 @@ import numpy as np
 
 
 def compiling():
-    """XLA folds the constants of `lookup` for some seconds."""
-    table = np.random.default_rng(0).normal(size=(700, 700)).astype("float32")
-    lowered = jax.jit(lambda x: x + jnp.cumsum(jnp.asarray(table), 0).max()).lower(1.0)
+    """XLA takes some seconds over this many kernels, no two of which are alike."""
+
+    def many(x):
+        for _ in range(100):
+            x = jax.lax.optimization_barrier(jnp.sin(x + jnp.cos(x[::-1]))[1:])
+        return x
+
+    lowered = jax.jit(many).lower(np.ones(1000, "float32"))
     thread = threading.Thread(target=lambda: lowered.compile())  # @compile
     thread.start()
     yield thread.native_id

@@ -3,6 +3,9 @@
 #include <fnmatch.h>
 #include <string.h>
 
+/* From jaxlib 0.11, each of YNNPACK's statements is wrapped in this. */
+#define IN_ARENA "_ZTVN6slinky12_GLOBAL__N_110arena_nodeINS_"
+
 /* Python calls a C++ method through a trampoline that nanobind generates. */
 #define TRAMPOLINE "_ZZN8nanobind6detail11func_createI"
 #define TRAMPOLINE_END "*8__invoke*"
@@ -93,6 +96,15 @@ static const struct pattern {
     {JAXLIB_STATEMENT_VTABLES, "_ZTVN6slinky9transposeE", ""},
     {JAXLIB_STATEMENT_VTABLES, "_ZTVN6slinky5blockE", ""},
     {JAXLIB_STATEMENT_VTABLES, "_ZTVN6slinky4loopE", ""},
+    {JAXLIB_STATEMENT_VTABLES, IN_ARENA, "[0-9]*_stmtEEE"},
+    {JAXLIB_STATEMENT_VTABLES, IN_ARENA, "[0-9]*_dimEEE"},
+    {JAXLIB_STATEMENT_VTABLES, IN_ARENA, "11crop_bufferEEE"},
+    {JAXLIB_STATEMENT_VTABLES, IN_ARENA, "11make_bufferEEE"},
+    {JAXLIB_STATEMENT_VTABLES, IN_ARENA, "12clone_bufferEEE"},
+    {JAXLIB_STATEMENT_VTABLES, IN_ARENA, "8allocateEEE"},
+    {JAXLIB_STATEMENT_VTABLES, IN_ARENA, "9transposeEEE"},
+    {JAXLIB_STATEMENT_VTABLES, IN_ARENA, "5blockEEE"},
+    {JAXLIB_STATEMENT_VTABLES, IN_ARENA, "4loopEEE"},
     {JAXLIB_JIT_DESCRIPTOR, "__jit_debug_descriptor", ""},
     {JAXLIB_JIT_CHANGE, "__jit_debug_register_code", ""},
     {JAXLIB_ONEDNN_TABLES, "_ZZZN4dnnl4impl3cpu3x6411gemm_info_tI", "*8jit_initEvENKUlvE_clEvE*"},
