@@ -164,6 +164,18 @@ struct function *bare_code_function_at(struct bare_code *code, struct memory *me
     return place ? place->function : NULL;
 }
 
+struct function *bare_code_function_of(struct bare_code *code, uint64_t owner)
+{
+    struct function *function = g_hash_table_lookup(code->functions, GSIZE_TO_POINTER(owner));
+
+    if (!function && g_hash_table_size(code->functions) < MAX_KNOWN) {
+        function = g_new(struct function, 1);
+        *function = (struct function){code->nameless};
+        g_hash_table_insert(code->functions, GSIZE_TO_POINTER(owner), function);
+    }
+    return function;
+}
+
 void bare_code_name(struct bare_code *code, struct function *function, const char *name)
 {
     if (function && function->image == code->nameless && name)

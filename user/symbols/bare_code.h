@@ -27,3 +27,7 @@ struct function *bare_code_function_at(struct bare_code *code, struct memory *me
 
 /* Makes `function` one of XLA's kernels, if it is from here and has no name yet. */
 void bare_code_name(struct bare_code *code, struct function *function, const char *name);
+
+/* Stands for a function that has no prologue, so that its place is unknown. `owner` is the address
+ * of the object that calls it. NULL if there are too many. */
+struct function *bare_code_function_of(struct bare_code *code, uint64_t owner);
