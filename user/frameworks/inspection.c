@@ -141,7 +141,7 @@ bool inspection_plan_library(struct inspection *inspection, const struct mapping
     struct library *library = inspection_try_open(inspection, mapping);
     const char *name = frameworks_group_name(which.group);
 
-    if (!library || !library->file)
+    if (!mapping || !library || !library->file)
         return false;
     which.file = library->file;
     which.probes = library_load(library, name, plan, (GDestroyNotify)g_array_unref);

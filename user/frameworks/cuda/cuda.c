@@ -35,7 +35,7 @@ static void inspect_plugin(struct inspection *inspection, const struct mapping *
 
     /* Most jobs never load it, so it is worth waiting for only if the user asked. */
     inspection->awaits_code |= !mapping && inspection->expects_helper;
-    if (!library || !library->file ||
+    if (!mapping || !library || !library->file ||
         !elf_file_bias(library->file, mapping->start, mapping->offset, &bias))
         return;
 

@@ -22,7 +22,7 @@ static bool inspect(struct inspection *inspection, GError **unused)
     g_autoptr(GError) error = NULL;
     uint64_t bias;
 
-    if (!library || !library->file ||
+    if (!mapping || !library || !library->file ||
         !elf_file_bias(library->file, mapping->start, mapping->offset, &bias))
         return true;
 
