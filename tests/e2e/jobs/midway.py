@@ -8,12 +8,13 @@ import numpy as np
 
 
 def compiling():
-    """XLA takes some seconds over this many kernels, no two of which are alike."""
+    """XLA takes some seconds to fold the table. From 0.12 it does not, but has many kernels."""
+    table = np.random.default_rng(0).normal(size=(700, 700)).astype("float32")
 
     def many(x):
-        for _ in range(100):
+        for _ in range(250):
             x = jax.lax.optimization_barrier(jnp.sin(x + jnp.cos(x[::-1]))[1:])
-        return x
+        return x + jnp.cumsum(jnp.asarray(table), 0).max()
 
     lowered = jax.jit(many).lower(np.ones(1000, "float32"))
     thread = threading.Thread(target=lambda: lowered.compile())  # @compile
