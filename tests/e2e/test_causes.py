@@ -52,13 +52,23 @@ def test_collections_take_what_gc_callbacks_measure(lab, how, mark):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("what", ["collect", "sleep", "save"])
-def test_a_stall_in_a_window_does_not_stand_for_the_gaps(lab, what):
-    folder, stalled_ns = record(lab, "early_stalls", what)
+@pytest.mark.parametrize(
+    ("what", "size"), [("collect", 8), ("sleep", 8), ("save", 8), ("sleep", 2000), ("save", 2000)]
+)
+def test_a_stall_in_a_window_does_not_stand_for_the_gaps(lab, what, size):
+    folder, stalled_ns = record(lab, "early_stalls", what, str(size))
     assert report(folder, "step")["series"][0]["wall_ns"] > 0.9 * stalled_ns
     found = findings(folder)
     for kind in {"garbage_collection", "starved", "checkpointing"} & set(found):
         assert found[kind]["cost_ns"] < 1.5 * stalled_ns
+
+
+@pytest.mark.alone
+def test_a_stall_that_comes_back_is_counted_in_the_gaps_too(lab):
+    folder, stalled_ns = record(lab, "regular_stalls")
+    found = findings(folder)["starved"]
+    assert found["source"] == line("regular") and "estimated from windows" in found["evidence"]
+    assert found["cost_ns"] == pytest.approx(stalled_ns, rel=0.4)
 
 
 @pytest.mark.runtime

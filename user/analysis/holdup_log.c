@@ -99,7 +99,8 @@ void holdup_log_add_wait(GHashTable *log, const struct wait *wait)
 
     struct saving *saving = &get(log, wait->thread->process)->saving;
     note_frontend(saving, wait->stack);
-    saving->stepping_ns += wait->end - wait->begin;
+    saving->asleep_ns += wait->end - wait->begin;
+    stretch_widen(&saving->reach, (struct stretch){wait->begin, wait->end});
     vote(&saving->line, wait->source, wait->end - wait->begin);
     if (wait->reason == WAIT_RESULT && stack_has_mark(wait->stack, MARK_TO_HOST))
         saving->copying_ns += wait->end - wait->begin;

@@ -2,6 +2,7 @@
  * executor. */
 #pragma once
 
+#include "model/busy_time.h"
 #include "model/timeline.h"
 
 /* The line that has most of some time, if any has most of it. */
@@ -31,7 +32,9 @@ struct saving {
     uint64_t copying_ns;
     uint64_t serialising_ns;
     uint64_t writing_ns;
-    uint64_t stepping_ns; /* that its stepping threads spent in saves, asleep too */
+    uint64_t stepping_ns; /* that its stepping threads spent in saves */
+    uint64_t asleep_ns;   /* and that they were seen to wait in them */
+    struct stretch reach; /* from the first of those waits to the last */
     enum frontend frontend;
     struct leading_line line;
 };

@@ -36,6 +36,7 @@ void wait_log_add(GHashTable *log, const struct wait *wait)
     row->stalled_ns += wait->stalled_ns;
     row->fetching_ns += stack_has_mark(wait->stack, MARK_FETCHING) ? wait->stalled_ns : 0;
     row->stepping_ns += wait->is_stepping ? length : 0;
+    stretch_widen(&row->reach, (struct stretch){wait->begin, wait->end});
     for (size_t i = 0; wait->waker && i < MAX_WAKERS; i++) {
         if (!row->wakers[i].thread || row->wakers[i].thread == wait->waker) {
             row->wakers[i].thread = wait->waker;

@@ -1,6 +1,7 @@
 /* Time off the CPU, by process, Python line and reason. */
 #pragma once
 
+#include "model/busy_time.h"
 #include "model/timeline.h"
 
 #define MAX_WAKERS 8
@@ -15,6 +16,7 @@ struct wait_row {
     uint64_t stalled_ns;  /* in which a stepping thread waited, and nothing was executing */
     uint64_t stepping_ns; /* of threads that launch or step */
     uint64_t fetching_ns; /* the part of `stalled_ns` that was inside a dataset */
+    struct stretch reach; /* from the first of them to the last */
     bool is_partial;      /* scheduling had gaps */
     struct {
         const struct thread *thread;

@@ -2,6 +2,7 @@
 
 #define BUSY_THREAD_SHARE 0.25
 #define WHOLE_COVERAGE 0.9
+#define MOSTLY_SEEN 0.8
 
 static void free_finding(void *finding)
 {
@@ -88,6 +89,27 @@ double inquiry_limit_share(const struct inquiry *inquiry, const struct step_seri
 bool inquiry_has_waits(const struct inquiry *inquiry)
 {
     return inquiry->timeline->quality.sched_coverage >= WHOLE_COVERAGE;
+}
+
+uint64_t inquiry_scale_waits(const struct inquiry *inquiry, uint64_t seen_ns, struct stretch reach)
+{
+    double coverage = inquiry->timeline->quality.sched_coverage;
+    double reach_ns = (double)(reach.end - reach.begin);
+
+    return coverage > 0 ? MAX((uint64_t)MIN((double)seen_ns / coverage, reach_ns), seen_ns)
+                        : seen_ns;
+}
+
+void inquiry_note_estimate(const struct inquiry *inquiry, const struct step_series *series,
+                           GString *evidence, double of_loop, uint64_t seen_ns)
+{
+    double seen = share(seen_ns, inquiry->duration_ns) / inquiry_share_in_loop(inquiry, series);
+
+    if (!inquiry_has_waits(inquiry) && seen < MOSTLY_SEEN * of_loop)
+        g_string_append_printf(evidence,
+                               " The cost is estimated from windows, in which it came to "
+                               "%.0f%% of the loop's whole time.",
+                               100 * seen);
 }
 
 GPtrArray *inquiry_end(struct inquiry *inquiry)

@@ -5,6 +5,7 @@
 #include "analysis/ranks.h"
 #include "base/clock.h"
 #include "findings/table.h"
+#include "model/busy_time.h"
 
 #define LEAST_STEPS 3
 #define LEAST_LENGTH (200 * NS_PER_MS)
@@ -73,6 +74,14 @@ double inquiry_limit_share(const struct inquiry *inquiry, const struct step_seri
 
 /* Whether nearly every wait was seen. */
 bool inquiry_has_waits(const struct inquiry *inquiry);
+
+/* What waits that were seen for `seen_ns` may come to with those in the gaps of scheduling. They
+ * are not taken to have happened before the first that was seen, or after the last. */
+uint64_t inquiry_scale_waits(const struct inquiry *inquiry, uint64_t seen_ns, struct stretch reach);
+
+/* Adds a sentence if much of a share of the loop is such an estimate, and not in `seen_ns`. */
+void inquiry_note_estimate(const struct inquiry *inquiry, const struct step_series *series,
+                           GString *evidence, double of_loop, uint64_t seen_ns);
 
 /* How much of a step a GPU is busy or, if that was not measured, has work queued. */
 double series_gpu_share(const struct step_series *series);

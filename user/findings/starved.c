@@ -37,13 +37,14 @@ static const char *const supplier_words[][2] = {
 };
 
 /* Where few steps were probed, the waits say more: they are of the whole recording. */
-static double blocked_by_waits(const struct inquiry *inquiry, const struct process *process,
-                               uint64_t stalled_ns)
+static double blocked_by_waits(const struct inquiry *inquiry, const struct wait_row *row)
 {
     double seen_ns = (double)inquiry->duration_ns * inquiry->timeline->quality.sched_coverage;
 
-    return process->gap_ns[GROUP_LAUNCH] > inquiry->duration_ns / 2 && seen_ns >= LEAST_LENGTH
-               ? MIN((double)stalled_ns / seen_ns, 1)
+    return row->process->gap_ns[GROUP_LAUNCH] > inquiry->duration_ns / 2 && seen_ns >= LEAST_LENGTH
+               ? MIN(share(inquiry_scale_waits(inquiry, row->stalled_ns, row->reach),
+                           inquiry->duration_ns),
+                     1)
                : 0;
 }
 
@@ -53,6 +54,7 @@ static bool judge_loop(const struct inquiry *inquiry, const struct step_series *
     g_autoptr(GPtrArray) rows = g_ptr_array_new();
     const struct wait_row *worst = NULL;
     uint64_t unexplained_ns = 0;
+    uint64_t seen_ns = 0;
     uint64_t waiting_ns = 0;
     double blocked = share(sums->parts[PART_BLOCKED], sums->wall_ns);
 
@@ -62,20 +64,20 @@ static bool judge_loop(const struct inquiry *inquiry, const struct step_series *
     for (size_t i = 0; i < rows->len; i++) {
         const struct wait_row *row = rows->pdata[i];
 
-        waiting_ns += row->process == series->process ? row->stepping_ns : 0;
+        if (row->process != series->process)
+            continue;
+        seen_ns += row->stalled_ns;
+        waiting_ns += inquiry_scale_waits(inquiry, row->stalled_ns, row->reach);
         /* A wait before the first step or after the last is seldom repeated. */
-        if (row->process != series->process || row->count < LEAST_STEPS ||
-            row->reason == WAIT_STOPPED)
+        if (row->count < LEAST_STEPS || row->reason == WAIT_STOPPED)
             continue;
         if (!row->source && row->reason == WAIT_OTHER) /* there were too many to look at each */
             unexplained_ns += row->stalled_ns;
         else if (!worst || row->stalled_ns > worst->stalled_ns)
             worst = row;
     }
-    if (inquiry_has_waits(inquiry))
-        blocked = inquiry_limit_share(inquiry, series, blocked, waiting_ns);
-    blocked =
-        MAX(blocked, worst ? blocked_by_waits(inquiry, series->process, worst->stalled_ns) : 0);
+    blocked = inquiry_limit_share(inquiry, series, blocked, waiting_ns);
+    blocked = MAX(blocked, worst ? blocked_by_waits(inquiry, worst) : 0);
     blocked -= inquiry_cost(inquiry, "checkpointing");
     if (blocked < BLOCKED_SHARE || !worst || worst->stalled_ns == 0 ||
         4 * worst->stalled_ns + unexplained_ns < sums->parts[PART_BLOCKED])
@@ -103,9 +105,10 @@ static bool judge_loop(const struct inquiry *inquiry, const struct step_series *
             supplier.source ? supplier.source->name : "");
     else if (waker)
         g_string_append_printf(text, ", from %s in process %u", waker->name, waker->process->pid);
+    inquiry_note_estimate(inquiry, series, g_string_append_c(text, '.'), blocked, seen_ns);
     inquiry_add(inquiry,
                 (struct finding){"starved", is_input ? "Starved of input" : "Held up by waiting",
-                                 g_string_free(g_string_append_c(text, '.'), false),
+                                 g_string_free(text, false),
                                  supplier.thread ? supplier_words[supplier.state][1]
                                  : is_fetching   ? advice_for(FRONTEND_TORCH, "starved", NULL)
                                                  : remedy_for(worst->reason),

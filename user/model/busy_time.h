@@ -14,6 +14,15 @@ struct stretch {
     uint64_t end;
 };
 
+/* Makes it reach over the other too. One of all zeros has reached over nothing yet. */
+static inline void stretch_widen(struct stretch *stretch, struct stretch other)
+{
+    if (!stretch->end || other.begin < stretch->begin)
+        stretch->begin = other.begin;
+    if (other.end > stretch->end)
+        stretch->end = other.end;
+}
+
 struct busy_time *busy_time_new(size_t limit);
 void busy_time_free(struct busy_time *busy);
 void busy_time_add(struct busy_time *busy, struct stretch work);

@@ -52,11 +52,14 @@ def collecting(how, mended=""):
         pauses.clear()
 
 
-def early_stalls(what):
-    """A loop too fast to be probed all the time is held up while it still is, and never again."""
+def early_stalls(what, size="8"):
+    """A loop too fast to be probed all the time is held up while it still is, and never again.
+
+    At a larger size each launch goes to another thread, so scheduling has gaps too.
+    """
     from flax import serialization
 
-    step, _hoard = make_step(size=8), [[n] for n in range(1_000_000)]
+    step, _hoard = make_step(size=int(size)), [[n] for n in range(1_000_000)]
     state = {f"w{n}": np.ones(1) for n in range(20_000)}
     stall = {
         "collect": gc.collect,
@@ -75,6 +78,20 @@ def early_stalls(what):
         stalled += time.monotonic()
     while time.monotonic() < began + 20 * min(stalled, 0.3):
         step()
+    yield stalled * 1e9
+
+
+def regular_stalls():
+    """Neither its launches nor its scheduling can be probed all the time."""
+    step = make_step(size=2000)
+    yield "ready"
+    end, stalled = time.monotonic() + 4, 0
+    while time.monotonic() < end:
+        for _ in range(100):
+            step()
+        stalled -= time.monotonic()
+        time.sleep(0.003)  # @regular
+        stalled += time.monotonic()
     yield stalled * 1e9
 
 
