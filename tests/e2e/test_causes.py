@@ -65,10 +65,17 @@ def test_a_stall_in_a_window_does_not_stand_for_the_gaps(lab, what, size):
 
 @pytest.mark.alone
 def test_a_stall_that_comes_back_is_counted_in_the_gaps_too(lab):
-    folder, stalled_ns = record(lab, "regular_stalls")
+    folder, stalled_ns = record(lab, "regular_stalls", "0.002", "0.003")
     found = findings(folder)["starved"]
     assert found["source"] == line("regular") and "estimated from windows" in found["evidence"]
     assert found["cost_ns"] == pytest.approx(stalled_ns, rel=0.4)
+
+
+@pytest.mark.alone
+def test_long_stalls_that_the_windows_miss_are_found_by_the_lack_of_samples(lab):
+    folder, stalled_ns = record(lab, "regular_stalls", "0.25", "0.25")
+    assert findings(folder)["starved"]["cost_ns"] == pytest.approx(stalled_ns, rel=0.4)
+    assert all(step["python_ns"] < 0.2e9 for step in report(folder, "step")["rows"])
 
 
 @pytest.mark.runtime

@@ -27,16 +27,24 @@ static void vote(struct leading_line *line, const struct source *source, uint64_
         *line = (struct leading_line){source, ns - line->lead_ns};
 }
 
+static void add_pauses(struct pauses *sum, struct pauses more)
+{
+    sum->count += more.count;
+    sum->ns += more.ns;
+    sum->longest_ns = MAX(sum->longest_ns, more.longest_ns);
+}
+
+static void move_pauses(struct pauses *to, struct pauses *from)
+{
+    add_pauses(to, *from);
+    *from = (struct pauses){0};
+}
+
 /* A full collection is counted when it ends, so the next sample tells. */
 static void close_pause(struct collections *collections, uint64_t full_now)
 {
-    struct pauses *sum =
-        full_now > collections->full_before ? &collections->full : &collections->young;
-
-    sum->count += collections->open.count;
-    sum->ns += collections->open.ns;
-    sum->longest_ns = MAX(sum->longest_ns, collections->open.ns);
-    collections->open = (struct pauses){0};
+    move_pauses(full_now > collections->full_before ? &collections->full : &collections->young,
+                &collections->open);
 }
 
 static void add_collection(struct collections *collections, const struct sample *sample)
@@ -74,6 +82,11 @@ void holdup_log_add_sample(GHashTable *log, const struct sample *sample)
 {
     struct holdups *holdups = get(log, sample->thread->process);
 
+    if (sample->silence_ns)
+        add_pauses(&holdups->late_silences,
+                   (struct pauses){1, sample->silence_ns, sample->silence_ns});
+    if (sample->op || sample->is_stepping)
+        move_pauses(&holdups->silences, &holdups->late_silences);
     if (sample->full_collections)
         add_collection(&holdups->collections, sample);
     if (sample->is_saving && !sample->op && sample->role != ROLE_POOL)

@@ -48,6 +48,8 @@ struct holdups {
     struct leading_line fetching_line;
     uint64_t executor_ns; /* between ops, and in those that only run others */
     uint64_t spinning_ns;
+    struct pauses silences; /* in which none of its threads ran, and after which its loop went on */
+    struct pauses late_silences; /* after which it has not yet */
 };
 
 /* A process to its struct holdups. */

@@ -1,4 +1,7 @@
 /* The loop waits for input, a lock or the like, while nothing executes, or makes its own input. */
+#include <inttypes.h>
+
+#include "base/text.h"
 #include "findings/advice.h"
 #include "findings/supplier.h"
 
@@ -137,12 +140,40 @@ static bool judge_dataset(const struct inquiry *inquiry, const struct step_serie
     return true;
 }
 
-static bool judge_either(const struct inquiry *inquiry, const struct step_series *series)
+/* A few short windows of scheduling can miss every wait, but the samples still stop in each. */
+static bool judge_silences(const struct inquiry *inquiry, const struct step_series *series)
 {
-    return judge_loop(inquiry, series) || judge_dataset(inquiry, series);
+    struct pauses silences = holdup_log_find(inquiry->tally->holdups, series->process).silences;
+    uint64_t silent_ns = silences.ns - MIN(series->process->halted_ns, silences.ns);
+    double cost =
+        MIN(share(silent_ns, inquiry->duration_ns) / inquiry_share_in_loop(inquiry, series), 1) -
+        inquiry_cost(inquiry, "checkpointing");
+    g_autofree char *longest = text_from_duration(silences.longest_ns);
+
+    if (inquiry_has_waits(inquiry) || inquiry->cpu.longest_throttled_ns ||
+        !series_is_paced_by_host(series) || inquiry_has(inquiry, "straggler") ||
+        silences.count < LEAST_STEPS || silent_ns < LEAST_LENGTH || cost < BLOCKED_SHARE)
+        return false;
+    inquiry_add(inquiry,
+                (struct finding){
+                    "starved", "Held up by waiting",
+                    g_strdup_printf(
+                        "For %.0f%% of the loop's time none of the job's threads ran, in %" PRIu64
+                        " pauses of up to %s. Most fell into the gaps of scheduling, so what it "
+                        "waited for is not known.",
+                        100 * cost, silences.count, longest),
+                    "Record with --exact for a few seconds: --by wait then shows each line.",
+                    cost});
+    return true;
+}
+
+static bool judge_any(const struct inquiry *inquiry, const struct step_series *series)
+{
+    return judge_loop(inquiry, series) || judge_dataset(inquiry, series) ||
+           judge_silences(inquiry, series);
 }
 
 void find_starved(const struct inquiry *inquiry)
 {
-    inquiry_try_loops(inquiry, judge_either);
+    inquiry_try_loops(inquiry, judge_any);
 }

@@ -294,9 +294,10 @@ struct sample {
     const char *function;        /* whose dispatch its thread was seen to be in, or NULL */
     uint64_t collection;         /* these two are as in its record */
     uint64_t full_collections;
-    bool is_stepping; /* its thread launches or steps */
-    bool is_stalled;  /* its process is not known to be executing anything */
-    bool is_saving;   /* its process's loop is held up by a checkpoint */
+    uint64_t silence_ns; /* just before it, in which none of its process's threads ran */
+    bool is_stepping;    /* its thread launches or steps */
+    bool is_stalled;     /* its process is not known to be executing anything */
+    bool is_saving;      /* its process's loop is held up by a checkpoint */
 };
 
 const char *role_name(enum sample_role role);

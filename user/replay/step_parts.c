@@ -3,6 +3,8 @@
 #include "model/frame_marks.h"
 #include "replay/step_sharing.h"
 
+#define SILENT_PERIODS 8
+
 /* While another thread executes, the job is getting on whatever this one does. */
 static enum step_part part_of(const struct thread *thread, bool gpus_are_idle)
 {
@@ -107,6 +109,30 @@ static void book_asides(const struct replay *replay, const struct thread *thread
         process->windows[GROUP_COLLECTIVE].state == WINDOW_ON && !process->gpu_queue ? 0 : length;
 }
 
+/* How long none of its threads has run, going by samples alone; or 0. A GPU may be at work then. */
+static uint64_t silence_until(const struct replay *replay, const struct process *process,
+                              uint64_t time)
+{
+    const struct stepping *stepping = process->work->stepping;
+
+    if (!stepping || !stepping->sampled_at || process->work->gpu_queue ||
+        replay->samples.state != WINDOW_ON || replay->samples.since > stepping->sampled_at ||
+        elapsed(stepping->sampled_at, time) < SILENT_PERIODS * stepping->period)
+        return 0;
+    return time - stepping->sampled_at - stepping->period;
+}
+
+/* In a gap of scheduling a thread is not seen to fall asleep, and would seem to go on computing.
+ * One that has woken hits probes again before it is sampled, so a short stretch is not a sleep. */
+static bool may_be_asleep(const struct replay *replay, const struct thread *thread,
+                          enum step_part part, uint64_t length)
+{
+    return replay->sched.state != WINDOW_ON &&
+           length >= SILENT_PERIODS * stepping_of(thread->process)->period &&
+           (part == PART_PYTHON || part == PART_DISPATCH ||
+            (part == PART_EXECUTION && thread->process->is_eager));
+}
+
 void step_parts_advance(const struct replay *replay, const struct thread *thread, uint64_t time)
 {
     struct stepping_thread *stepper = thread->work->stepper;
@@ -118,11 +144,15 @@ void step_parts_advance(const struct replay *replay, const struct thread *thread
     uint64_t rest = length;
     enum step_part part = book_gpu_time(replay, thread, time, &rest);
     uint64_t executing = part == PART_BLOCKED ? MIN(stepper->unbooked_ns, rest) : 0;
+    uint64_t silent = may_be_asleep(replay, thread, part, length)
+                          ? MIN(silence_until(replay, thread->process, time), rest)
+                          : 0;
 
     book_asides(replay, thread, length);
     stepper->unbooked_ns -= executing;
     stepper->now.parts[PART_EXECUTION] += executing;
-    stepper->now.parts[part] += rest - executing;
+    stepper->now.parts[PART_BLOCKED] += silent;
+    stepper->now.parts[part] += rest - executing - silent;
     stepper->now.blind_ns += is_probed && replay->sched.state == WINDOW_ON ? 0 : length;
     stepper->now.unprobed_ns += is_probed ? 0 : length;
     stepper->now.op_ns = thread->process->work->stepping->op_ns;
@@ -186,12 +216,27 @@ static void take_eager_part(const struct replay *replay, const struct sample *sa
             : PART_PYTHON;
 }
 
+static void end_silence(const struct replay *replay, struct sample *sample)
+{
+    const struct process *process = sample->thread->process;
+    struct stepping *stepping = process->work->stepping;
+
+    if (!stepping)
+        return;
+    sample->silence_ns = silence_until(replay, process, sample->time);
+    if (sample->silence_ns)
+        step_parts_advance_process(replay, process, sample->time);
+    stepping->sampled_at = MAX(stepping->sampled_at, sample->time);
+    stepping->period = sample->period;
+}
+
 /* A collection holds the GIL, so it holds up every Python thread. */
 void step_parts_take_sample(const struct replay *replay, struct sample *sample)
 {
     const struct process *process = sample->thread->process;
     const struct stepping *stepping = process->work->stepping;
 
+    end_silence(replay, sample);
     take_eager_part(replay, sample);
     step_parts_see_stack(replay, sample->thread, sample->stack, sample->time);
     process->work->has_collector |= sample->full_collections > 0;

@@ -49,7 +49,7 @@ void step_sharing_flush(struct step_sharing *sharing)
     release(sharing);
 }
 
-/* While scheduling is not probed, a wait is booked as Python. */
+/* While scheduling is not probed, a wait for work is booked as Python. */
 static void share_out(struct step_sharing *sharing, uint64_t wait_ns)
 {
     guint count = sharing->held->len;

@@ -54,6 +54,8 @@ struct stepping {
     struct function_ids *ids;
     GHashTable *functions; /* by those */
     uint64_t op_ns;
+    uint64_t sampled_at; /* these two are of the latest sample of any of its threads */
+    uint64_t period;
     const struct step_function *leader;
     uint64_t halved_at;
     uint64_t updates; /* calls of any optimizer, which fade as the functions' times do */

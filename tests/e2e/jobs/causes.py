@@ -81,16 +81,17 @@ def early_stalls(what, size="8"):
     yield stalled * 1e9
 
 
-def regular_stalls():
+def regular_stalls(every, seconds):
     """Neither its launches nor its scheduling can be probed all the time."""
     step = make_step(size=2000)
     yield "ready"
     end, stalled = time.monotonic() + 4, 0
     while time.monotonic() < end:
-        for _ in range(100):
+        until = time.monotonic() + float(every)
+        while time.monotonic() < until:
             step()
         stalled -= time.monotonic()
-        time.sleep(0.003)  # @regular
+        time.sleep(float(seconds))  # @regular
         stalled += time.monotonic()
     yield stalled * 1e9
 
