@@ -1,5 +1,6 @@
 """A step lasts as long as its work, though the loop that launches it does not wait."""
 
+import itertools
 import json
 import statistics
 
@@ -14,13 +15,27 @@ def record(lab, *arguments):
     return lab.record_part(lab.job("ahead.loop", *arguments), "--no-export", exact=False)
 
 
+def median_where_probed(truth, steps):
+    """The job's own, of the steps that fell into windows: its pace can differ in the gaps."""
+    marks, steps = truth["marks"], sorted(steps, key=lambda step: step["begin_ns"])
+    origin = marks[1] - steps[0]["begin_ns"] - steps[0]["wall_ns"]
+    lengths = [
+        end - begin
+        for begin, end in itertools.pairwise(marks)
+        if any(0 <= (begin + end) / 2 - origin - s["begin_ns"] < s["wall_ns"] for s in steps)
+    ]
+    assert len(lengths) == pytest.approx(len(steps), rel=0.1)
+    return statistics.median(lengths)
+
+
 @pytest.mark.parametrize("style", ["one", "one, annotated", "several", "several, annotated"])
 def test_the_median_step_is_the_jobs_own(lab, style):
     folder, truth = record(lab, style)
     document = report(folder, "step")
     [series] = document["series"]
     assert series["annotated"] == ("annotated" in style)
-    assert series["median_ns"] == pytest.approx(truth["median_ns"], rel=0.1)
+    own_ns = median_where_probed(truth, document["rows"])
+    assert series["median_ns"] == pytest.approx(own_ns, rel=0.1)
     assert series["execution_ns"] > 0.9 * series["wall_ns"]
     assert sum(step["outlier"] for step in document["rows"]) < 0.1 * series["count"]
     assert document["findings"] == []

@@ -33,7 +33,7 @@ def loop(style, repeats=6):
 
     float(step(0))
     yield "ready"
-    yield truth.train(step, 2, every=10)
+    yield truth.train(step, 2, every=10, with_marks=True)
 
 
 def between_bursts():

@@ -31,7 +31,7 @@ def summarise(marks):
     }
 
 
-def train(step, seconds, every=1):
+def train(step, seconds, every=1, with_marks=False):
     """Reads the result of one step in `every`, as a loop that logs its loss does. Where that leaves
     steps unread, another thread notes when each is done."""
     marks, unread = [time.monotonic_ns()], queue.SimpleQueue()
@@ -55,4 +55,4 @@ def train(step, seconds, every=1):
                 break
     unread.put(None)
     watcher.join()
-    return summarise(marks)
+    return summarise(marks) | ({"marks": marks} if with_marks else {})
