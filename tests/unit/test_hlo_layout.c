@@ -24,12 +24,12 @@ struct vector {
 
 /* One module of one computation, laid out as XLA does. */
 static struct {
-    struct {
+    struct module {
         uint64_t vtable;
+        const void *unset;
         const void *entry;
         struct vector computations;
     } module;
-    const void *computations[1];
     struct computation {
         uint64_t id;
         const void *unset;
@@ -39,6 +39,8 @@ static struct {
     char name[8];
     struct slot freed[2];
     struct slot slots[2];
+    uint64_t header;
+    const void *computations[1];
 } heap;
 
 static bool read_heap(struct memory *memory, uint64_t address, void *data, size_t size)
@@ -53,6 +55,8 @@ static bool read_heap(struct memory *memory, uint64_t address, void *data, size_
 
 static void build_module(void)
 {
+    memset(&heap, 0, sizeof(heap));
+    heap.header = CHUNK_HEADER;
     g_strlcpy(heap.name, "add", sizeof(heap.name));
     heap.module.entry = heap.computations[0] = &heap.computation;
     heap.module.computations =
@@ -65,8 +69,7 @@ static void build_module(void)
     }
 }
 
-/* That pointer, and the begin and end of the real list, read as a vector of freed memory. */
-static void a_stale_pointer_before_the_instructions_is_not_taken_for_them(void **state)
+static void assert_layout_is_found(void)
 {
     g_autofree struct jaxlib_symbols *symbols = g_new0(struct jaxlib_symbols, 1);
     struct xla_view view = {&(struct memory){read_heap}, symbols, 0};
@@ -74,21 +77,37 @@ static void a_stale_pointer_before_the_instructions_is_not_taken_for_them(void *
 
     symbols->matches[JAXLIB_INSTRUCTION_VTABLES].count = 1;
     symbols->matches[JAXLIB_INSTRUCTION_VTABLES].symbols[0].address = VTABLE;
+    assert_true(hlo_layout_discover(&view, (uint64_t)&heap.module, &layout, NULL));
+    assert_int_equal(layout.computations, offsetof(struct module, computations));
+    assert_int_equal(layout.instructions, offsetof(struct computation, instructions));
+    assert_int_equal(layout.parent, offsetof(struct instruction, parent));
+    assert_int_equal(layout.name, offsetof(struct instruction, name));
+}
+
+/* That pointer, and the begin and end of the real list, read as a vector of freed memory. */
+static void a_stale_pointer_before_the_instructions_is_not_taken_for_them(void **state)
+{
     build_module();
     heap.computation.unset = heap.freed;
     heap.freed[0] = heap.slots[0];
     heap.freed[1].instruction = GSIZE_TO_POINTER(CHUNK_HEADER);
+    assert_layout_is_found();
+}
 
-    assert_true(hlo_layout_discover(&view, (uint64_t)&heap.module, &layout, NULL));
-    assert_int_equal(layout.instructions, offsetof(struct computation, instructions));
-    assert_int_equal(layout.parent, offsetof(struct instruction, parent));
-    assert_int_equal(layout.name, offsetof(struct instruction, name));
+/* The real entry, and the begin and end of the real list, read as a vector that holds that pointer.
+ */
+static void a_stale_pointer_before_the_entry_is_not_taken_for_it(void **state)
+{
+    build_module();
+    heap.module.unset = &heap.computation;
+    assert_layout_is_found();
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_stale_pointer_before_the_instructions_is_not_taken_for_them),
+        cmocka_unit_test(a_stale_pointer_before_the_entry_is_not_taken_for_it),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -105,6 +105,16 @@ static uint32_t find_instructions(const struct xla_view *view, uint64_t computat
     return 0;
 }
 
+/* The pointer to the entry computation and the true list's first two words read as a vector too.
+ * That spans the heap up to the true list, and so it ends with the allocator's header. */
+static bool ends_in_a_computation(const struct xla_view *view, const GArray *list, uint32_t offset)
+{
+    g_autoptr(GArray) instructions =
+        hlo_list_instructions(view, g_array_index(list, uint64_t, list->len - 1), offset);
+
+    return instructions && ends_in_instructions(view, instructions);
+}
+
 /* The list of computations follows the pointer to the entry computation, which is one of them. The
  * result has that one again, at its end. */
 static GArray *find_computations(const struct xla_view *view, uint64_t module,
@@ -115,7 +125,8 @@ static GArray *find_computations(const struct xla_view *view, uint64_t module,
         g_autoptr(GArray) list =
             is_pointer(entry) ? hlo_list_computations(view, module, offset) : NULL;
 
-        if (contains(list, entry) && (layout->instructions = find_instructions(view, entry))) {
+        if (contains(list, entry) && (layout->instructions = find_instructions(view, entry)) &&
+            ends_in_a_computation(view, list, layout->instructions)) {
             layout->computations = offset;
             return g_array_append_val(g_steal_pointer(&list), entry);
         }
