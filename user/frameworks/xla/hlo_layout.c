@@ -74,7 +74,7 @@ GArray *hlo_list_callees(const struct xla_view *view, uint64_t instruction, uint
 
 static bool contains(const GArray *addresses, uint64_t address)
 {
-    for (size_t i = 0; addresses && i < addresses->len; i++)
+    for (size_t i = 0; i < addresses->len; i++)
         if (g_array_index(addresses, uint64_t, i) == address)
             return true;
     return false;
@@ -125,7 +125,8 @@ static GArray *find_computations(const struct xla_view *view, uint64_t module,
         g_autoptr(GArray) list =
             is_pointer(entry) ? hlo_list_computations(view, module, offset) : NULL;
 
-        if (contains(list, entry) && (layout->instructions = find_instructions(view, entry)) &&
+        if (list && contains(list, entry) &&
+            (layout->instructions = find_instructions(view, entry)) &&
             ends_in_a_computation(view, list, layout->instructions)) {
             layout->computations = offset;
             return g_array_append_val(g_steal_pointer(&list), entry);
