@@ -114,6 +114,17 @@ static void a_hot_group_costs_only_itself(void **state)
     assert_true(outcome.coverage[GROUP_OP] == 0);
 }
 
+/* Reading leaves a debt that outlasts the recording. */
+static void a_debt_does_not_pause_cheap_annotations(void **state)
+{
+    struct job cheap = {{[GROUP_ANNOTATION] = 2800}, 0.01, 500000000};
+    struct job hot = {{[GROUP_ANNOTATION] = 5600}, 0.01, 500000000};
+    struct governor_options options = {.budget = 0.02};
+
+    assert_true(simulate(&cheap, options, 20).coverage[GROUP_ANNOTATION] > 0.9999);
+    assert_true(simulate(&hot, options, 20).coverage[GROUP_ANNOTATION] < 0.5);
+}
+
 static void exact_and_a_given_rate_are_not_held_back(void **state)
 {
     struct job job = {{[GROUP_LAUNCH] = 600000, [GROUP_OP] = 2e7}, 0.4};
@@ -157,6 +168,7 @@ int main(void)
         cmocka_unit_test(a_short_recording_pays_for_reading_its_modules),
         cmocka_unit_test(what_is_cheap_is_recorded_whole),
         cmocka_unit_test(a_hot_group_costs_only_itself),
+        cmocka_unit_test(a_debt_does_not_pause_cheap_annotations),
         cmocka_unit_test(exact_and_a_given_rate_are_not_held_back),
         cmocka_unit_test(a_team_with_no_cpu_to_spare_loses_all_of_our_time),
     };

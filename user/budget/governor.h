@@ -43,6 +43,7 @@ struct group_traits {
     unsigned rank;
     unsigned leader;
     const char *name; /* from GROUP_OWN on */
+    bool is_vital;    /* steps depend on it, so while it is cheap it stays on whatever is owed */
 
     /* The pauses of these two are no gaps, since nothing is scaled up for them. */
     bool is_on_demand; /* its framework learns from it, and says when it has learnt enough */

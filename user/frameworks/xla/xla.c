@@ -11,7 +11,7 @@
 
 static const struct group_traits groups[] = {
     {GROUP_COMPILE, NEED_ALWAYS},
-    {GROUP_ANNOTATION, NEED_IN_TURN, .rank = 10},
+    {GROUP_ANNOTATION, NEED_IN_TURN, .rank = 10, .is_vital = true},
     {GROUP_LAUNCH, NEED_IN_TURN, .rank = 20},
     {GROUP_COLLECTIVE, NEED_IN_TURN, .rank = 25},
     {GROUP_TASK, NEED_DETAIL, .rank = 50},
