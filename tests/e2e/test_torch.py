@@ -13,7 +13,7 @@ def line(tag):
     return line_of(tag, "pytorch/models.py")
 
 
-Training = collections.namedtuple("Training", "kind folder modules done profiled shares")
+Training = collections.namedtuple("Training", "kind folder modules done profiled shares wide_share")
 
 
 @pytest.fixture(scope="module", params=["transformer", "compiled", "convolutional"])
@@ -23,9 +23,9 @@ def training(module_lab, request):
     folder, done = module_lab.record_part(job, "--no-export", exact=False)
     job.proceed()
     profiled, _ = module_lab.record_part(job, "--no-export", "-F", "997", exact=False)
-    shares = job.proceed()
+    truth = job.proceed()
     job.kill()
-    return Training(request.param, folder, job.greeting, done, profiled, shares)
+    return Training(request.param, folder, job.greeting, done, profiled, *truth)
 
 
 def test_op_shares_are_those_of_torch_profiler(training):
@@ -54,6 +54,8 @@ def share_inside(folder, condition):
 def test_few_samples_inside_it_have_no_op_or_no_module(training):
     # A compiled step really spends 3.5% between its ops. Telling that from 5% takes many samples.
     assert share_inside(training.profiled, lambda row: "role" in row) < 0.05
+    if training.kind != "compiled":  # with no profiler in the job, malloc gives more pages back
+        assert share_inside(training.folder, lambda row: "role" in row) < 0.05
     assert share_inside(training.folder, lambda row: row.get("module") == "(backward pass)") < 0.05
 
 
@@ -71,20 +73,21 @@ def test_scopes_are_named_modules_and_lines_are_the_users(training):
     scopes = rows(training.folder, "scope")
     sources = rows(training.folder, "source")
     assert scopes["optimizer/AdamW"]["cpu_ns"] == pytest.approx(
-        sources[line("optimize")]["op_ns"], rel=0.01
+        sum(sources.get(line(tag), {}).get("op_ns") or 0 for tag in ("zero", "optimize")), rel=0.01
     )
     own = sum(row["op_ns"] for name, row in sources.items() if name.startswith("models.py:"))
     assert own > 0.98 * sum(row["op_ns"] for row in sources.values())
     if training.kind == "convolutional":
         assert scopes["DataLoader"]["samples"] > 0
     else:
-        # The products of a block's MLP are twice the work of its attention's.
-        ops = [op for op in report(training.folder, "op")["rows"] if op["name"].endswith("mm")]
-        mlp, attention = (
+        ops = [op for op in report(training.profiled, "op")["rows"] if op["name"].endswith("mm")]
+        mlp, head, attention = (
             sum(op["cpu_ns"] for op in ops if op["sources"] == [line(tag)])
-            for tag in ("mlp", "attend")
+            for tag in ("mlp", "head", "attend")
         )
-        assert mlp / attention == pytest.approx(2, rel=0.3)
+        assert (mlp + head) / attention == pytest.approx(
+            training.wide_share / (1 - training.wide_share), rel=0.2
+        )
         assert "persistent_cache" not in notice_kinds(training.folder)
     if training.kind != "compiled":
         root = {"transformer": "Transformer", "convolutional": "Sequential"}[training.kind]
@@ -144,6 +147,16 @@ def test_a_checkpoint_of_library_modules_has_the_line_that_called_it(lab, kind):
     sources = rows(folder, "source")
     total = sum(row["op_ns"] for row in sources.values())
     assert sources[line_of("rerun", "pytorch/loops.py")]["op_ns"] > 0.9 * total
+
+
+def test_freeing_tensors_is_charged_to_the_line_that_drops_them(lab):
+    folder, share = lab.record_part(lab.job("pytorch.loops.dropping"), exact=False)
+    ops = report(folder, "op")["rows"]
+    freeing = max(
+        (op for op in ops if op["name"] == "freeing tensors"), key=lambda op: op["cpu_ns"]
+    )
+    assert freeing["sources"] == [line_of("drop", "pytorch/loops.py")]
+    assert freeing["cpu_ns"] / sum(op["cpu_ns"] for op in ops) == pytest.approx(share, abs=0.05)
 
 
 def test_models_of_one_class_a_custom_function_and_a_closure(lab):

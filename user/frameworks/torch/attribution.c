@@ -14,9 +14,10 @@
 /* The indexes of some of a stack's native frames, or NONE. */
 struct landmarks {
     size_t python; /* the first that runs Python, or the stack's depth */
-    size_t op;     /* the innermost; this and the next two lie inside `python` */
+    size_t op;     /* the innermost; this and the next three lie inside `python` */
     size_t torch;  /* the outermost of any of PyTorch's */
     size_t gloo;
+    size_t free;
     size_t node; /* the innermost evaluation of an autograd node */
 };
 
@@ -24,7 +25,7 @@ static struct landmarks find_landmarks(const struct unwound_stack *stack)
 {
     const struct native_stack *native = stack->native;
     const struct python_stack *python = &stack->event->python;
-    struct landmarks marks = {0, NONE, NONE, NONE, NONE};
+    struct landmarks marks = {0, NONE, NONE, NONE, NONE, NONE};
     uint64_t anchor = UINT64_MAX;
 
     for (size_t i = python->depth; i-- > 0;)
@@ -39,6 +40,7 @@ static struct landmarks find_landmarks(const struct unwound_stack *stack)
             continue;
         marks.op = meaning == NATIVE_OP ? i : marks.op;
         marks.gloo = meaning == NATIVE_GLOO ? i : marks.gloo;
+        marks.free = meaning == NATIVE_FREE ? i : marks.free;
         marks.torch = marks.torch == NONE ? i : marks.torch;
     }
     return marks;
@@ -69,6 +71,11 @@ static size_t name_op(struct torch_process *process, const struct unwound_stack 
         stack->event->header.type == EVENT_SAMPLE) { /* else it may be idle */
         op->name = "gloo";
         return marks->gloo;
+    }
+    /* Large ones go back to the kernel, which can take a twentieth of a step. */
+    if (marks->free != NONE && python->depth > 0) {
+        op->name = "freeing tensors";
+        return marks->free;
     }
     if (innermost == CODE_WRAPPER && op->call)
         op->name = op->call->kernel;

@@ -15,6 +15,8 @@ static const struct {
     {TORCH_CPU_FILE, "_ZN5torch8autograd6Engine17evaluate_functionE*", NATIVE_NODE},
     {TORCH_CPU_FILE, "_ZN4c10d16ProcessGroupGloo7runLoopE*", NATIVE_GLOO},
     {TORCH_CPU_FILE, "_ZN4gloo9transport*4Loop3runE*", NATIVE_GLOO},
+    {"libc10*", "_ZN3c1010TensorImplD[012]Ev", NATIVE_FREE},
+    {"libc10*", "_ZN3c1010TensorImpl17release_resourcesEv", NATIVE_FREE},
     {"libtorch*", "*", NATIVE_TORCH},
     {"libc10*", "*", NATIVE_TORCH},
     {"libmkl_*", "*", NATIVE_TORCH},

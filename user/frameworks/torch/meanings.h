@@ -7,6 +7,7 @@ enum native_meaning {
     NATIVE_OTHER = 1,
     NATIVE_TORCH,  /* any other function of its libraries, or of those that it computes with */
     NATIVE_OP,     /* at::_ops::NAME::call */
+    NATIVE_FREE,   /* a tensor's destructor */
     NATIVE_GLOO,   /* the loop of one of Gloo's threads */
     NATIVE_NODE,   /* the autograd engine's evaluation of one node */
     NATIVE_OPENMP, /* OpenMP's runtime */

@@ -251,3 +251,16 @@ def hostile():
             model(torch.ones(1024, 256))
 
     yield from loop(step, 1)
+
+
+def dropping():
+    """Yields the share of its CPU time that goes to freeing tensors, which malloc unmaps."""
+    torch.set_num_threads(1)
+    yield "ready"
+    began, freeing = time.thread_time(), 0
+    while time.thread_time() < began + 4:
+        held = [torch.ones(10_000_000)]
+        before = time.thread_time()
+        held.clear()  # @drop
+        freeing += time.thread_time() - before
+    yield freeing / (time.thread_time() - began)

@@ -34,7 +34,7 @@ class Transformer(nn.Module):
         x = self.embed(tokens)
         for block in self.blocks:
             x = block(x)
-        return self.head(x)
+        return self.head(x)  # @head
 
 
 class Pictures(Dataset):
@@ -67,7 +67,7 @@ def make_step(kind):
 
     def step():
         inputs, targets = next(batches)
-        optimizer.zero_grad()
+        optimizer.zero_grad()  # @zero
         loss = nn.functional.cross_entropy(run(inputs).flatten(0, -2), targets.flatten())
         loss.backward()  # @backward
         optimizer.step()  # @optimize
@@ -84,6 +84,15 @@ def own_shares(profile):
         elif event.key.startswith(("## Call CompiledFxGraph", "CompiledFunction")):
             times["generated kernels"] += event.self_cpu_time_total
     return {name: spent / times.total() for name, spent in times.items()}
+
+
+def wide_share(profile):
+    """Of the time in products, the share of the transformer's MLPs and head, which are 512 wide."""
+    times = collections.Counter()
+    for event in profile.key_averages(group_by_input_shape=True):
+        if event.key.startswith("aten::") and event.key.endswith("mm"):
+            times[any(512 in shape for shape in event.input_shapes)] += event.self_cpu_time_total
+    return times[True] / times.total()
 
 
 def run_for(step, seconds):
@@ -104,11 +113,11 @@ def train(kind, seconds="7"):
 
     # The profiler changes how often malloc gives pages back, and so the shares of ops that touch
     # new ones. So jitscope has to look at the same steps.
-    with torch.profiler.profile() as profile:
+    with torch.profiler.profile(record_shapes=True) as profile:
         yield "profiling"
         run_for(step, float(seconds))
         yield "done"
-    yield own_shares(profile)
+    yield own_shares(profile), wide_share(profile)
 
 
 class Chain(nn.Module):
