@@ -13,7 +13,9 @@ def line(tag):
     return line_of(tag, "pytorch/models.py")
 
 
-Training = collections.namedtuple("Training", "kind folder modules done profiled shares wide_share")
+Training = collections.namedtuple(
+    "Training", "kind folder modules done profiled shares shaped wide"
+)
 
 
 @pytest.fixture(scope="module", params=["transformer", "compiled", "convolutional"])
@@ -23,9 +25,14 @@ def training(module_lab, request):
     folder, done = module_lab.record_part(job, "--no-export", exact=False)
     job.proceed()
     profiled, _ = module_lab.record_part(job, "--no-export", "-F", "997", exact=False)
-    truth = job.proceed()
+    shares = job.proceed()
+    shaped = wide = None
+    if request.param != "convolutional":
+        job.proceed()
+        shaped, _ = module_lab.record_part(job, "--no-export", "-F", "997", exact=False)
+        wide = job.proceed()
     job.kill()
-    return Training(request.param, folder, job.greeting, done, profiled, *truth)
+    return Training(request.param, folder, job.greeting, done, profiled, shares, shaped, wide)
 
 
 def test_op_shares_are_those_of_torch_profiler(training):
@@ -80,13 +87,13 @@ def test_scopes_are_named_modules_and_lines_are_the_users(training):
     if training.kind == "convolutional":
         assert scopes["DataLoader"]["samples"] > 0
     else:
-        ops = [op for op in report(training.profiled, "op")["rows"] if op["name"].endswith("mm")]
+        ops = [op for op in report(training.shaped, "op")["rows"] if op["name"].endswith("mm")]
         mlp, head, attention = (
             sum(op["cpu_ns"] for op in ops if op["sources"] == [line(tag)])
             for tag in ("mlp", "head", "attend")
         )
         assert (mlp + head) / attention == pytest.approx(
-            training.wide_share / (1 - training.wide_share), rel=0.2
+            training.wide / (1 - training.wide), rel=0.2
         )
         assert "persistent_cache" not in notice_kinds(training.folder)
     if training.kind != "compiled":

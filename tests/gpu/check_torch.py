@@ -53,8 +53,9 @@ def check(results, job):
         job.run(20)  # CUPTI is finalized in these
         results.expect(done["loss"] == plain["loss"], "the job's result is as it was")
         check_ops(results, folder, count, is_exact=bool(options))
-        ratio = results.report(folder, "step")["series"][0]["median_ns"] / done["step_ns"]
-        results.expect(0.9 < ratio < 1.1, f"the median step is {ratio:.3f} of the job's own mean")
+        steps = results.report(folder, "step")["series"][0]
+        ratio = steps["wall_ns"] / steps["count"] / done["step_ns"]
+        results.expect(0.9 < ratio < 1.1, f"the mean step is {ratio:.3f} of the job's own")
         results.say("", f"the slowdown was {done['step_ns'] / plain['step_ns']:.3f}")
 
 

@@ -113,11 +113,18 @@ def train(kind, seconds="7"):
 
     # The profiler changes how often malloc gives pages back, and so the shares of ops that touch
     # new ones. So jitscope has to look at the same steps.
-    with torch.profiler.profile(record_shapes=True) as profile:
+    with torch.profiler.profile() as profile:
         yield "profiling"
         run_for(step, float(seconds))
         yield "done"
-    yield own_shares(profile), wide_share(profile)
+    yield own_shares(profile)
+
+    # Recording shapes would add to a compiled graph's own time above.
+    with torch.profiler.profile(record_shapes=True) as profile:
+        yield "profiling"
+        run_for(step, float(seconds) / 2)
+        yield "done"
+    yield wide_share(profile)
 
 
 class Chain(nn.Module):
