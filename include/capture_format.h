@@ -241,6 +241,7 @@ struct record {
             uint64_t pid, index;
             uint64_t traced_in; /* as for an op: the stack that made them, or 0 */
             uint64_t count, bytes;
+            uint64_t dip; /* how far they were seen to fall below the last snapshot's bytes */
         } arrays;
         struct {
             uint64_t pid, index, in_use, peak, limit;

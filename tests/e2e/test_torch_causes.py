@@ -87,6 +87,14 @@ def test_a_leak_is_counted_exactly_and_marked_as_partial(lab):
     assert "keeps no list of its tensors" in jitscope("memory", "-p", job.pid).stderr
 
 
+@pytest.mark.parametrize("kind", ["remade", "joined"])
+def test_tensors_that_go_between_snapshots_are_no_leak(lab, kind):
+    folder, held = lab.record_part(lab.job("pytorch.troubles.rising", kind), "--no-export")
+    row = rows(folder, "memory")[line(kind)]
+    assert (row["bytes"], row["varies"]) == (held, kind == "remade")
+    assert ("memory_growth" in findings(folder)) == (kind == "joined")
+
+
 def test_allocations_that_cost_too_much_are_given_up_and_that_is_said(lab):
     job = lab.job("pytorch.troubles.python_bound")
     folder, _ = lab.record_part(job, "--no-export", "--overhead", "0.5%", exact=False)

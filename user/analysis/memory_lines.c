@@ -86,7 +86,7 @@ static void add_past(const struct listing *listing, const struct source *source,
         lowest = MIN(lowest, values[i]);
         highest = MAX(highest, values[i]);
         line->rise_bytes = MAX(line->rise_bytes, values[i] - lowest);
-        line->fall_bytes = MAX(line->fall_bytes, highest - values[i]);
+        line->fall_bytes = MAX(line->fall_bytes, MAX(highest - values[i], history->dips[i]));
     }
 }
 

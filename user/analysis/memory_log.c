@@ -51,13 +51,16 @@ static void halve(void *unused, void *data, void *also_unused)
 {
     struct history *history = data;
 
-    for (size_t i = 0; i < MAX_POINTS; i++)
+    for (size_t i = 0; i < MAX_POINTS; i++) {
         history->values[i] = 2 * i < MAX_POINTS ? history->values[2 * i] : 0;
+        history->dips[i] = 2 * i < MAX_POINTS ? history->dips[2 * i] : 0;
+    }
 }
 
 static void clear_point(void *source, void *history, void *point)
 {
     ((struct history *)history)->values[GPOINTER_TO_SIZE(point)] = 0;
+    ((struct history *)history)->dips[GPOINTER_TO_SIZE(point)] = 0;
 }
 
 /* A snapshot between two strides holds the next point until a later one takes its place. */
@@ -91,6 +94,7 @@ void memory_log_add(struct memory_log *all, const struct memory_state *state)
         if (!history)
             g_hash_table_insert(log->lines, (void *)source, history = g_new0(struct history, 1));
         history->values[point] += arrays->bytes;
+        history->dips[point] += arrays->dip;
     }
     memory_state_free(log->latest);
     log->latest = memory_state_copy(state);

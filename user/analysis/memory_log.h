@@ -8,6 +8,7 @@
 /* A quantity at each of a process's `times`. */
 struct history {
     uint64_t values[MAX_POINTS];
+    uint64_t dips[MAX_POINTS]; /* how far it was seen to fall on the way to each */
 };
 
 struct process_memory_log {

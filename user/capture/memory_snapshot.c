@@ -77,7 +77,7 @@ void memory_snapshot_write(const struct memory_snapshot *snapshot, struct defini
             &(struct record){
                 RECORD_ARRAYS, time,
                 .arrays = {pid, i, arrays->frame ? ids[arrays->frame] : arrays->traced_in,
-                           arrays->count, arrays->bytes},
+                           arrays->count, arrays->bytes, arrays->dip},
                 .strings = (const char *[]){arrays->shape, arrays->device}, .string_count = 2});
     }
     if (snapshot->has_arrays)

@@ -20,6 +20,7 @@ struct snapshot_arrays {
     uint64_t count;
     uint64_t bytes;
     uint32_t traced_in; /* in place of `frame`, an id that the capture has already */
+    uint64_t dip;       /* as in RECORD_ARRAYS */
 };
 
 struct memory_snapshot {

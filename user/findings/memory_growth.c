@@ -53,6 +53,8 @@ static uint64_t steady_growth(const struct period *period, const struct history 
         }
         highest = MAX(highest, values[i]);
         worst_drop = MAX(worst_drop, highest - values[i]);
+        if (i > period->first)
+            worst_drop = MAX(worst_drop, history->dips[i]);
         if (times[i] - times[period->first] <= length - length / 3)
             late = i;
     }

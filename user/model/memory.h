@@ -12,6 +12,7 @@ struct held_arrays {
     const char *device; /* or "" */
     uint64_t count;
     uint64_t bytes;
+    uint64_t dip; /* as in RECORD_ARRAYS */
 };
 
 struct device_use {

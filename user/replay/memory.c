@@ -57,9 +57,10 @@ static void take_part(struct replay *replay, struct process *process, const stru
     else if (record->type == RECORD_ARRAYS && record->arrays.index == state->arrays->len &&
              state->arrays->len < MAX_GROUPS)
         memory_state_add_arrays(
-            state, (struct held_arrays){ids_trace(replay->timeline->ids, record->arrays.traced_in),
-                                        record_string(record, 0), record_string(record, 1),
-                                        record->arrays.count, record->arrays.bytes});
+            state,
+            (struct held_arrays){ids_trace(replay->timeline->ids, record->arrays.traced_in),
+                                 record_string(record, 0), record_string(record, 1),
+                                 record->arrays.count, record->arrays.bytes, record->arrays.dip});
 }
 
 static void take_plan(struct replay *replay, const struct process *process,

@@ -7,12 +7,17 @@
 
 struct allocations {
     GHashTable *live; /* by address */
-    GHashTable *sums; /* by trace: a struct snapshot_arrays */
+    GHashTable *sums; /* by trace: a struct sum */
     bool has_given_up;
 };
 
+struct sum {
+    struct snapshot_arrays arrays;
+    uint64_t listed_bytes; /* in the last snapshot */
+};
+
 struct allocation {
-    struct snapshot_arrays *sum;
+    struct sum *sum;
     uint64_t bytes;
 };
 
@@ -37,8 +42,13 @@ void allocations_remove(struct allocations *allocations, uint64_t address)
 
     if (!gone)
         return;
-    gone->sum->count--;
-    gone->sum->bytes -= gone->bytes;
+
+    struct snapshot_arrays *arrays = &gone->sum->arrays;
+    arrays->count--;
+    arrays->bytes -= gone->bytes;
+    /* A few snapshots of tensors that come and go may each happen to find more than the last. */
+    if (arrays->bytes < gone->sum->listed_bytes)
+        arrays->dip = MAX(arrays->dip, gone->sum->listed_bytes - arrays->bytes);
     g_hash_table_remove(allocations->live, GSIZE_TO_POINTER(address));
 }
 
@@ -53,15 +63,15 @@ void allocations_add(struct torch_process *process, uint64_t address, uint64_t b
     if (allocations->has_given_up || !address)
         return;
 
-    struct snapshot_arrays *sum = g_hash_table_lookup(allocations->sums, trace);
+    struct sum *sum = g_hash_table_lookup(allocations->sums, trace);
     if (!sum) {
-        sum = g_new(struct snapshot_arrays, 1);
-        *sum = (struct snapshot_arrays){.shape = "", .device = DEVICE, .traced_in = origin->trace};
+        sum = g_new(struct sum, 1);
+        *sum = (struct sum){{.shape = "", .device = DEVICE, .traced_in = origin->trace}};
         g_hash_table_insert(allocations->sums, trace, sum);
     }
     allocations_remove(allocations, address);
-    sum->count++;
-    sum->bytes += bytes;
+    sum->arrays.count++;
+    sum->arrays.bytes += bytes;
     g_hash_table_insert(allocations->live, GSIZE_TO_POINTER(address),
                         g_memdup2(&(struct allocation){sum, bytes}, sizeof(struct allocation)));
 }
@@ -83,15 +93,18 @@ void allocations_give_up(struct torch_process *process)
 
 void allocations_list(struct torch_process *process, struct memory_snapshot *snapshot)
 {
-    const struct snapshot_arrays *sum;
+    struct sum *sum;
     GHashTableIter iterator;
 
     if (g_hash_table_size(process->allocations->sums) == 0)
         return;
     g_hash_table_iter_init(&iterator, process->allocations->sums);
-    while (g_hash_table_iter_next(&iterator, NULL, (void **)&sum))
-        if (sum->count > 0)
-            g_array_append_vals(snapshot->arrays, sum, 1);
+    while (g_hash_table_iter_next(&iterator, NULL, (void **)&sum)) {
+        if (sum->arrays.count > 0)
+            g_array_append_val(snapshot->arrays, sum->arrays);
+        sum->listed_bytes = sum->arrays.bytes;
+        sum->arrays.dip = 0;
+    }
     if (!snapshot->has_arrays) {
         snapshot->has_arrays = true;
         snapshot->taken_at = process->job->now;

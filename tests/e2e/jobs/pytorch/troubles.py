@@ -182,6 +182,21 @@ def traced():
     yield from loop(lambda: model(x).sum().backward())
 
 
+def rising(kind):
+    """Every snapshot finds more than the last, but a tensor that is remade goes in between."""
+    torch.set_num_threads(1)
+    held = torch.ones(1)
+    yield "ready"
+    for number in range(1, 31):
+        if kind == "remade":
+            del held
+            held = torch.empty(number << 15)  # @remade
+        else:
+            held = torch.cat([held, torch.empty(1 << 15)])  # @joined
+        time.sleep(0.1)
+    yield held.nbytes
+
+
 def leaking():
     _, update = make_update(1024, 512)
     earlier = torch.ones(1 << 20)
