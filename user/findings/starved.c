@@ -93,13 +93,9 @@ static bool judge_loop(const struct inquiry *inquiry, const struct step_series *
         return false;
 
     const struct thread *waker = wait_row_waker(worst);
-    struct supplier supplier = supplier_find(inquiry, is_supplied ? waker : NULL);
+    struct supplier supplier = is_supplied ? supplier_find(inquiry, worst) : (struct supplier){0};
     GString *text = g_string_new(NULL);
 
-    /* Workers also wait for the loop, so the chain of wakers can lead back to this very wait. */
-    if (supplier.thread && supplier.thread->process == series->process && supplier.source &&
-        supplier.source == worst->source)
-        supplier = (struct supplier){0};
     g_string_printf(text, "%.0f%% of a step is waiting, with nothing executing: mostly%s%s for %s",
                     100 * blocked, worst->source ? " at " : "",
                     worst->source ? worst->source->name : "",

@@ -26,9 +26,8 @@ static enum supplier_state state_of(const struct activity_row *row)
 }
 
 /* A thread that hardly computes, such as the one that feeds a queue, only passes on the work of the
- * thread that has the GIL. Gives that one, or NULL. */
-static const struct thread *find_gil_holder(const struct inquiry *inquiry,
-                                            const struct thread *thread)
+ * busiest one in its process. Gives that one, or NULL. */
+static const struct thread *find_worker(const struct inquiry *inquiry, const struct thread *thread)
 {
     const struct activity_row *busiest = NULL;
     const struct activity_row *row;
@@ -43,9 +42,19 @@ static const struct thread *find_gil_holder(const struct inquiry *inquiry,
                                                                              : NULL;
 }
 
-/* Also gives the thread that ends most of its waiting, or NULL. */
-static struct supplier look_at(const struct inquiry *inquiry, const struct thread *thread,
-                               const struct thread **next, bool *is_on_pipe)
+static bool is_waiter(const struct inquiry *inquiry, const struct wait_row *wait,
+                      const struct thread *thread)
+{
+    const struct activity_row *row = g_hash_table_lookup(
+        inquiry->tally->activities, &(struct activity_row){thread, wait->source, wait->reason});
+
+    return row && row->is_stepping && thread->process == wait->process;
+}
+
+/* Also gives the thread to look at next, or NULL. */
+static struct supplier look_at(const struct inquiry *inquiry, const struct wait_row *wait,
+                               const struct thread *thread, const struct thread **next,
+                               bool *is_on_pipe)
 {
     const struct activity_row *longest[SUPPLIER_STATE_COUNT] = {0};
     double totals[SUPPLIER_STATE_COUNT] = {0};
@@ -68,23 +77,27 @@ static struct supplier look_at(const struct inquiry *inquiry, const struct threa
         most = totals[state] > totals[most] ? state : most;
 
     row = longest[most == SUPPLIER_SHORT_OF_CPU ? SUPPLIER_COMPUTING : most];
-    *next = most == SUPPLIER_WAITING        ? row->waker
-            : most == SUPPLIER_SHORT_OF_GIL ? find_gil_holder(inquiry, thread)
-                                            : NULL;
-    *is_on_pipe = row && row->reason == WAIT_PIPE;
+    *next = most == SUPPLIER_WAITING ? row->waker : NULL;
+
+    /* One that waits for the loop itself answers its requests, as for a tensor's shared memory. */
+    bool is_answering = *next && is_waiter(inquiry, wait, *next);
+    if (is_answering || most == SUPPLIER_SHORT_OF_GIL)
+        *next = find_worker(inquiry, thread);
+    *is_on_pipe = row && row->reason == WAIT_PIPE && !is_answering;
     return (struct supplier){longest[most] ? thread : NULL, most, row ? row->source : NULL};
 }
 
 /* A thread that reads what some other program writes is as far as this goes. */
-struct supplier supplier_find(const struct inquiry *inquiry, const struct thread *waker)
+struct supplier supplier_find(const struct inquiry *inquiry, const struct wait_row *wait)
 {
+    const struct thread *waker = wait_row_waker(wait);
     struct supplier found = {0};
     struct supplier reader = {0};
 
     for (int hop = 0; waker && hop < MAX_HOPS; hop++) {
         bool is_on_pipe = false;
 
-        found = look_at(inquiry, waker, &waker, &is_on_pipe);
+        found = look_at(inquiry, wait, waker, &waker, &is_on_pipe);
         if (is_on_pipe && found.source)
             reader = (struct supplier){found.thread, SUPPLIER_READING, found.source};
     }

@@ -19,5 +19,5 @@ struct supplier {
     const struct source *source; /* or NULL */
 };
 
-/* `waker` ends the loop's waits. That is often a thread that only passes on another's results. */
-struct supplier supplier_find(const struct inquiry *inquiry, const struct thread *waker);
+/* The thread that ends the loop's `wait` often only passes on another's results. */
+struct supplier supplier_find(const struct inquiry *inquiry, const struct wait_row *wait);
