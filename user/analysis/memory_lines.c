@@ -75,7 +75,6 @@ static void add_past(const struct listing *listing, const struct source *source,
 {
     const uint64_t *values = history->values;
     uint64_t lowest = values[0];
-    uint64_t highest = values[0];
 
     if (values[0] < LEAST_FREED_BYTES && !g_hash_table_contains(listing->by_source, source))
         return;
@@ -84,10 +83,9 @@ static void add_past(const struct listing *listing, const struct source *source,
     line->first_bytes += values[0];
     for (size_t i = 1; i < points; i++) {
         lowest = MIN(lowest, values[i]);
-        highest = MAX(highest, values[i]);
         line->rise_bytes = MAX(line->rise_bytes, values[i] - lowest);
-        line->fall_bytes = MAX(line->fall_bytes, MAX(highest - values[i], history->dips[i]));
     }
+    line->fall_bytes = MAX(line->fall_bytes, history_worst_fall(history, 0, points - 1));
 }
 
 bool memory_line_varies(const struct memory_line *line)

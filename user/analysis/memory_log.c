@@ -47,6 +47,18 @@ static struct process_memory_log *find(struct memory_log *log, const struct proc
     return *place;
 }
 
+uint64_t history_worst_fall(const struct history *history, size_t first, size_t last)
+{
+    uint64_t highest = history->values[first];
+    uint64_t fall = 0;
+
+    for (size_t i = first + 1; i <= last; i++) {
+        highest = MAX(highest, history->values[i]);
+        fall = MAX(fall, MAX(highest - history->values[i], history->dips[i]));
+    }
+    return fall;
+}
+
 static void halve(void *unused, void *data, void *also_unused)
 {
     struct history *history = data;

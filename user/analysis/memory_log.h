@@ -11,6 +11,9 @@ struct history {
     uint64_t dips[MAX_POINTS]; /* how far it was seen to fall on the way to each */
 };
 
+/* The furthest that it fell between those two points. */
+uint64_t history_worst_fall(const struct history *history, size_t first, size_t last);
+
 struct process_memory_log {
     const struct process *process;
     struct memory_state *latest; /* or NULL */

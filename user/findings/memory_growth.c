@@ -8,6 +8,7 @@
 #define LEAST_BYTES (1U << 20)
 #define LEAST_EXECUTABLES 10
 #define DROPS_PER_GROWTH 4
+#define FEW_SNAPSHOTS 8
 
 /* The snapshots of one process that came after its set-up. */
 struct period {
@@ -40,7 +41,7 @@ static uint64_t steady_growth(const struct period *period, const struct history 
     uint64_t length = times[period->last] - times[period->first];
     size_t late = period->first; /* where its last third begins */
     uint64_t highest = 0;
-    uint64_t worst_drop = 0;
+    uint64_t worst_drop = history_worst_fall(history, period->first, period->last);
     uint64_t rose_at = times[period->first];
     uint64_t longest_pause = 0;
     unsigned rises = 0;
@@ -52,9 +53,6 @@ static uint64_t steady_growth(const struct period *period, const struct history 
             rises++;
         }
         highest = MAX(highest, values[i]);
-        worst_drop = MAX(worst_drop, highest - values[i]);
-        if (i > period->first)
-            worst_drop = MAX(worst_drop, history->dips[i]);
         if (times[i] - times[period->first] <= length - length / 3)
             late = i;
     }
@@ -130,6 +128,7 @@ static void add_leak(const struct inquiry *inquiry, const struct leak *leak, uns
     g_autofree char *pace = describe_pace(&leak->period, leak->most);
     g_autofree char *held = text_from_bytes(history->values[leak->period.last]);
     g_autofree char *rest = text_from_bytes(leak->total - leak->most);
+    size_t snapshots = leak->period.last - leak->period.first + 1;
     GString *text = g_string_new(NULL);
 
     g_string_printf(text, "In process %u, the arrays %s%s grew by %s, to %s, and had not stopped.",
@@ -140,6 +139,11 @@ static void add_leak(const struct inquiry *inquiry, const struct leak *leak, uns
                                plural(leak->lines - 1), rest);
     if (processes > 1)
         g_string_append_printf(text, " Memory grows in %u processes.", processes);
+    if (snapshots < FEW_SNAPSHOTS)
+        g_string_append_printf(text,
+                               " That rests on only %zu snapshots, so confirm it with a longer "
+                               "recording.",
+                               snapshots);
     inquiry_add(
         inquiry,
         (struct finding){
