@@ -13,7 +13,8 @@ from support.processes import JITSCOPE, ROOT, counts, jitscope, notices, report,
 def await_ops(lab, agent):
     def has_ops():
         folder = agent.dump(lab.folder(), "--no-export")
-        return any("module" in row for row in report(folder, "op")["rows"])
+        ops = [op for op in report(folder, "op")["rows"] if op.get("module") == "jit_doomed_step"]
+        return sum(op["samples"] for op in ops) >= 3
 
     wait_until(has_ops)
 

@@ -37,7 +37,10 @@ def has_helper(pid):
 
 def is_untraced(pid):
     tasks = Path(f"/proc/{pid}/task").iterdir()
-    return all("TracerPid:\t0\n" in (task / "status").read_text() for task in tasks)
+    try:
+        return all("TracerPid:\t0\n" in (task / "status").read_text() for task in tasks)
+    except (FileNotFoundError, ProcessLookupError):  # a thread has just ended
+        return False
 
 
 def record(lab, job, programs, **trip):

@@ -92,9 +92,7 @@ def test_scopes_are_named_modules_and_lines_are_the_users(training):
             sum(op["cpu_ns"] for op in ops if op["sources"] == [line(tag)])
             for tag in ("mlp", "head", "attend")
         )
-        assert (mlp + head) / attention == pytest.approx(
-            training.wide / (1 - training.wide), rel=0.2
-        )
+        assert (mlp + head) / attention == pytest.approx(training.wide, rel=0.2)
         assert "persistent_cache" not in notice_kinds(training.folder)
     if training.kind != "compiled":
         root = {"transformer": "Transformer", "convolutional": "Sequential"}[training.kind]

@@ -1,5 +1,7 @@
 """What the viewers open on, for a default recording of a Flax job with no annotations."""
 
+import itertools
+import statistics
 from collections import Counter
 
 import pytest
@@ -85,4 +87,6 @@ def test_xprofs_step_time_is_right_where_annotations_run_ahead(lab):
         if "steptime_ms_average" in t.get("p", {})
     ]
     assert float(table["steptime_ms_average"]) == pytest.approx(truth["mean_ns"] / 1e6, rel=0.1)
-    assert float(table["steptime_ms_minimum"]) > truth["mean_ns"] / 2e6
+    # Stalls raise the mean, but not the shortest step.
+    steps = [b - a for a, b in itertools.pairwise(truth["marks"])]
+    assert float(table["steptime_ms_minimum"]) > statistics.quantiles(steps)[0] / 2e6

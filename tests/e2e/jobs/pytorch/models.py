@@ -86,13 +86,13 @@ def own_shares(profile):
     return {name: spent / times.total() for name, spent in times.items()}
 
 
-def wide_share(profile):
-    """Of the time in products, the share of the transformer's MLPs and head, which are 512 wide."""
+def wide_ratio(profile):
+    """The time in the products that are 512 wide, the MLPs' and the head's, over the others'."""
     times = collections.Counter()
     for event in profile.key_averages(group_by_input_shape=True):
         if event.key.startswith("aten::") and event.key.endswith("mm"):
             times[any(512 in shape for shape in event.input_shapes)] += event.self_cpu_time_total
-    return times[True] / times.total()
+    return times[True] / times[False]
 
 
 def run_for(step, seconds):
@@ -124,7 +124,7 @@ def train(kind, seconds="7"):
         yield "profiling"
         run_for(step, float(seconds) / 2)
         yield "done"
-    yield wide_share(profile)
+    yield wide_ratio(profile)
 
 
 class Chain(nn.Module):
