@@ -326,7 +326,8 @@ struct record {
         } op_launch;
         struct {
             uint64_t spent, lost_samples;
-        } cost; /* totals since the start */
+            uint64_t busy, stolen; /* of all the machine's CPUs, as in struct host_load */
+        } cost;                    /* totals since the start */
         struct {
             uint64_t pid, ordinal, clock_khz, cores, bandwidth, memory, major, minor;
         } device;

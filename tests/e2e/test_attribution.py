@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support.lines import line_of
 from support.pprof import traces
-from support.processes import ROOT, cpu_seconds, notices, report, rows, wait_until
+from support.processes import ROOT, cpu_seconds, notices, report, rows, stolen_ns, wait_until
 
 pytestmark = pytest.mark.runtime
 
@@ -104,20 +104,25 @@ def cpu_times(pid):
 @pytest.mark.alone
 def test_every_thread_is_shown_while_python_waits(lab):
     job = lab.job("inside.nested", 150)
+    earliest = stolen_ns()
     recording = lab.record("-p", job.pid, "--no-export")
-    before = cpu_times(job.pid)
+    before, stolen_before = cpu_times(job.pid), stolen_ns()
     job.proceed()
     used = {tid: time - before.get(tid, 0) for tid, time in cpu_times(job.pid).items()}
+    stolen = stolen_ns() - stolen_before
     recording.stop()
+    most_stolen = stolen_ns() - earliest
 
     document = report(recording.folder, "thread")
     threads = {row["tid"]: row for row in document["rows"]}
     assert set(threads) == set(used)
     total = sum(used.values())
+    # The kernel's CPU times leave stolen time out, and a timeline's cannot.
+    assert stolen <= document["quality"]["stolen_ns"] <= most_stolen
     for tid in (tid for tid, time in used.items() if time > total / 10):
-        assert threads[tid]["cpu_ns"] == pytest.approx(used[tid], rel=0.1)
+        assert 0.9 * used[tid] < threads[tid]["cpu_ns"] < 1.1 * used[tid] + stolen
         assert threads[tid]["name"] != threads[job.pid]["name"]
-    assert document["quality"]["sampled_ns"] == pytest.approx(total, rel=0.1)
+    assert 0.9 * total < document["quality"]["sampled_ns"] < 1.1 * total + stolen
 
 
 def test_python_native_and_kernel_frames_are_in_call_order(lab):

@@ -4,7 +4,7 @@ import statistics
 from types import SimpleNamespace
 
 import pytest
-from support.processes import counts, report, rows
+from support.processes import counts, notices_of_the_job, report, rows
 from support.xspace import XSpace
 
 pytestmark = pytest.mark.runtime
@@ -41,7 +41,9 @@ def test_report_holds_exactly_the_jobs_launches_and_annotations(run, jaxlib_vers
     assert counts(run.folder, "annotation") == ANNOTATIONS
     assert {name: row["executions"] for name, row in rows(run.folder, "module").items()} == MODULES
     document = report(run.folder, "module")
-    assert len(document["notices"]) == 3 * (jaxlib_version < (0, 6)), "no ops, and arrays by shape"
+    assert len(notices_of_the_job(document)) == 3 * (jaxlib_version < (0, 6)), (
+        "no ops, and arrays by shape"
+    )
     assert only(document["quality"], ["lost_events", "coverage", "complete"]) == {
         "lost_events": 0,
         "coverage": 1.0,

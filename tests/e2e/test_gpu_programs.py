@@ -2,7 +2,7 @@
 
 import pytest
 from support.lines import line_of
-from support.processes import report, rows
+from support.processes import notices_of_the_job, report, rows
 
 pytestmark = [pytest.mark.alone, pytest.mark.rig]
 
@@ -16,7 +16,7 @@ def record(lab, kernel_us, *job):
     steps = report(folder, "step")
     assert steps["series"][0]["median_ns"] == pytest.approx(truth["median_ns"], rel=0.1)
     assert [finding["kind"] for finding in steps["findings"]] == ["gpu_bound"]
-    assert all("CUPTI's own" in n or "to stay within" in n for n in steps["notices"])
+    assert all("CUPTI's own" in n or "to stay within" in n for n in notices_of_the_job(steps))
 
     kernels = [row for row in report(folder, "kernel")["rows"] if row["gpu_ns"]]
     kernel_ns = sum(row["gpu_ns"] for row in kernels if not row["name"].startswith("Mem"))

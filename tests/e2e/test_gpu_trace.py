@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from support.gpu import DURATIONS, NO_GRAPHS, PRODUCT, on_driver, on_rig
 from support.lines import line_of
-from support.processes import counts, jitscope, notices, report, rows
+from support.processes import counts, jitscope, notices, notices_of_the_job, report, rows
 from support.xspace import XSpace, as_dicts
 
 pytestmark = pytest.mark.rig
@@ -60,7 +60,8 @@ def test_gpu_time_is_in_every_view(run):
     assert (twins["count"], len(twins["ops"])) == (2 * STEPS, 2)
     assert set(counts(run.folder, "annotation")) == {"train", "load batch"}
     # The other one is true whenever another test has kept XLA's threads from a CPU.
-    [notice] = [n for n in report(run.folder, "op")["notices"] if "waited for a CPU" not in n]
+    given = notices_of_the_job(report(run.folder, "op"))
+    [notice] = [n for n in given if "waited for a CPU" not in n]
     assert "CUPTI's own cost is outside --overhead" in notice
 
 
@@ -162,7 +163,8 @@ def test_a_command_needs_no_ptrace_and_its_compilers_bring_no_notice(lab):
     assert all(row["runnable_ns"] <= row["wall_ns"] for row in report(folder, "thread")["rows"])
     # All but the first are true of a busy machine.
     expected = ("CUPTI's own cost", "were lost", "ms late", "before being probed")
-    assert [n for n in report(folder, "op")["notices"] if not any(e in n for e in expected)] == []
+    given = notices_of_the_job(report(folder, "op"))
+    assert [n for n in given if not any(e in n for e in expected)] == []
 
 
 def test_namesakes_on_two_devices_are_told_apart(lab):

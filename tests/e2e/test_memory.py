@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from support.lines import line_of
-from support.processes import JITSCOPE, ROOT, jitscope, report, rows, wait_until
+from support.processes import JITSCOPE, ROOT, jitscope, notices_of_the_job, report, rows, wait_until
 from support.xspace import XSpace
 
 MIB = 1 << 20
@@ -69,7 +69,7 @@ def test_arrays_equal_those_that_jax_lists(lab, tmp_path, needs_buffers):
     }
     half = by_name(found)[line("half")]
     assert (half["function"], half["shapes"][0]["name"]) == ("assorted", "bf16[64,3]")
-    assert found["notices"] == []
+    assert notices_of_the_job(found) == []
 
 
 @pytest.mark.runtime

@@ -25,6 +25,7 @@ HARMLESS_NOTICES = (
     "CUPTI's own cost",
     "to stay within --overhead",
     "did not tie",
+    "the hypervisor took",
     "--helper-only",
     "under 0.1%",
     "stacks were lost",

@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/io.h"
+#include "capture/notice.h"
 #include "replay/replay.h"
 
 #define PID 10
@@ -257,6 +259,28 @@ static void a_loss_cuts_spans_and_credits_no_cpu_time(void **state)
     assert_int_equal(thread->runnable_ns, 100);
 }
 
+static void much_stolen_time_brings_a_notice(void **state)
+{
+    static const struct {
+        uint64_t busy_ms, stolen_ms;
+        double percent; /* 0 for no notice */
+    } cases[] = {{8000, 2000, 20}, {8000, 300, 0}, {20, 20, 0}, {0, 0, 0}};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        struct record records[] = {{RECORD_COST, START + 1,
+                                    .cost = {.busy = cases[i].busy_ms * NS_PER_MS,
+                                             .stolen = cases[i].stolen_ms * NS_PER_MS}}};
+        g_autoptr(Timeline) timeline = REPLAY(records, NULL);
+        double percent = 0;
+
+        for (size_t n = 0; n < timeline->notices->len; n++)
+            if (notice_is(timeline->notices->pdata[n], "stolen_time"))
+                percent =
+                    g_ascii_strtod(notice_field(timeline->notices->pdata[n], "percent"), NULL);
+        assert_float_equal(percent, cases[i].percent, 0.01);
+    }
+}
+
 /* The log's own checks are the test: nesting on each lane, and an unbroken chain on each CPU. */
 static void any_records_give_a_well_formed_timeline(void **state)
 {
@@ -302,6 +326,7 @@ int main(void)
         cmocka_unit_test(a_gap_cuts_its_own_group_and_lowers_the_coverage),
         cmocka_unit_test(counts_from_a_thin_window_are_called_rough),
         cmocka_unit_test(a_loss_cuts_spans_and_credits_no_cpu_time),
+        cmocka_unit_test(much_stolen_time_brings_a_notice),
         cmocka_unit_test(any_records_give_a_well_formed_timeline),
     };
 

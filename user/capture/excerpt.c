@@ -85,6 +85,8 @@ static void pass_on(struct excerpt *excerpt, struct record record)
     if (record.type == RECORD_COST && excerpt->is_final) {
         record.cost.spent -= excerpt->cost_before.cost.spent;
         record.cost.lost_samples -= excerpt->cost_before.cost.lost_samples;
+        record.cost.busy -= excerpt->cost_before.cost.busy;
+        record.cost.stolen -= excerpt->cost_before.cost.stolen;
     }
     if (record.type == RECORD_PROCESS && excerpt->is_final)
         g_hash_table_add(excerpt->pids, GSIZE_TO_POINTER(record.process.pid));

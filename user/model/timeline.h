@@ -420,6 +420,8 @@ struct quality {
     uint64_t samples;
     uint64_t sampled_ns;
     uint64_t lost_samples;
+    uint64_t host_busy_ns;    /* of all the machine's CPUs; 0 if it is not known */
+    uint64_t host_stolen_ns;  /* which the hypervisor kept from them, on top of that */
     uint64_t unnamed_samples; /* whose innermost function has no name */
     uint64_t broken_stacks;
     uint64_t gpu_executions;

@@ -8,6 +8,7 @@
 #include "frameworks/framework.h"
 #include "kernel/keeper.h"
 #include "kernel/timers.h"
+#include "record/host_load.h"
 #include "record/snapshot.h"
 
 #define UPDATE_INTERVAL (200 * NS_PER_MS)
@@ -25,7 +26,9 @@ struct pacer {
     uint64_t snapshot_at;
     uint64_t neighbours_at;
     uint64_t own_ns_at_start;
-    unsigned hertz; /* of the timers, or 0 while they are stopped */
+    struct host_load last_load;
+    struct host_load load; /* since the start */
+    unsigned hertz;        /* of the timers, or 0 while they are stopped */
     bool sched_is_on;
 };
 
@@ -132,6 +135,7 @@ void pacer_start(struct pacer *pacer, const struct resolver_costs *costs)
     pacer->started_at = pacer->neighbours_at = clock_now();
     pacer->governor.last.reading_ns = costs->reading_ns;
     pacer->own_ns_at_start = own_cpu_ns(pacer);
+    pacer->last_load = host_load_read();
     set_timers(pacer);
 }
 
@@ -168,6 +172,19 @@ static void write_neighbours(struct pacer *pacer)
     pacer->neighbours_at = clock_now();
 }
 
+/* The kernel adds up every interrupt of every CPU for this, so it is not read at each update. */
+static void update_load(struct pacer *pacer)
+{
+    struct host_load now = host_load_read();
+    struct host_load last = pacer->last_load;
+
+    if (last.busy_ns && now.busy_ns >= last.busy_ns && now.stolen_ns >= last.stolen_ns) {
+        pacer->load.busy_ns += now.busy_ns - last.busy_ns;
+        pacer->load.stolen_ns += now.stolen_ns - last.stolen_ns;
+    }
+    pacer->last_load = now;
+}
+
 static void account(struct pacer *pacer)
 {
     struct governor *governor = &pacer->governor;
@@ -187,11 +204,12 @@ static void account(struct pacer *pacer)
     };
 
     governor_update(governor, &reading);
-    drain_record(pacer->drain,
-                 &(struct record){
-                     RECORD_COST,
-                     .cost = {(uint64_t)governor->spent_ns,
-                              counters.lost_samples + drain_events(pacer->drain).lost_samples}});
+    drain_record(
+        pacer->drain,
+        &(struct record){RECORD_COST,
+                         .cost = {(uint64_t)governor->spent_ns,
+                                  counters.lost_samples + drain_events(pacer->drain).lost_samples,
+                                  pacer->load.busy_ns, pacer->load.stolen_ns}});
     if (getenv("JITSCOPE_DEBUG"))
         say("governor: trap %" G_GUINT64_FORMAT
             " ns, sample %.0f ns, %u Hz, %.1f cores busy, fixed cost %.2f%%, in all %.2f%%",
@@ -207,9 +225,11 @@ void pacer_update(struct pacer *pacer, const struct governor_options *change)
         clock_now() - pacer->started_at <
             governor->last.elapsed_ns + UPDATE_INTERVAL * (governor->options.is_background ? 4 : 1))
         return;
-    account(pacer);
-    if (clock_now() > pacer->neighbours_at + NEIGHBOUR_INTERVAL)
+    if (clock_now() > pacer->neighbours_at + NEIGHBOUR_INTERVAL) {
         write_neighbours(pacer);
+        update_load(pacer);
+    }
+    account(pacer);
     if (change) {
         governor_change(governor, change);
         governor->sched.paused = false;
@@ -221,5 +241,6 @@ void pacer_finish(struct pacer *pacer)
 {
     timers_stop(pacer->timers);
     write_neighbours(pacer);
+    update_load(pacer);
     account(pacer);
 }

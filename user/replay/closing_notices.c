@@ -3,12 +3,15 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "model/scopes.h"
 #include "replay/notices.h"
 #include "replay/windows.h"
 
 #define MOST_UNEXPLAINED 0.1
+#define MOST_STOLEN 0.05
+#define LEAST_STOLEN_NS (50 * NS_PER_MS) /* the kernel counts it in ticks of 10 ms */
 
 #define NOTE(replay, ...) replay_notice(replay, (replay)->timeline->end, __VA_ARGS__)
 
@@ -53,6 +56,21 @@ static void explain_losses(struct replay *replay)
         NOTE(replay, "ops_not_drawn count",
              "%" PRIu64 " ops are counted but not drawn: too many others ran at the same time",
              replay->undrawn_ops);
+}
+
+/* The clocks of switches and of samples run on while a hypervisor holds a CPU back. */
+static void explain_stolen_time(struct replay *replay)
+{
+    const struct quality *quality = &replay->timeline->quality;
+    double stolen = (double)quality->host_stolen_ns;
+    double wanted = stolen + (double)quality->host_busy_ns;
+
+    if (quality->host_stolen_ns >= LEAST_STOLEN_NS && stolen > MOST_STOLEN * wanted)
+        NOTE(replay, "stolen_time percent",
+             "the hypervisor took %.0f%% of the time in which this virtual machine's CPUs had "
+             "work. That slows the job, and makes the CPU times here too high (a machine with "
+             "dedicated cores avoids it)",
+             100 * stolen / wanted);
 }
 
 static bool are_launches_counted(const struct timeline *timeline)
@@ -291,6 +309,7 @@ void closing_notices_add(struct replay *replay, uint64_t unread_bytes)
 
     explain_ending(replay, unread_bytes);
     explain_losses(replay);
+    explain_stolen_time(replay);
     explain_gaps(replay);
     if (quality->inferred_samples * 200 > quality->samples)
         NOTE(replay, "inferred_ops percent",

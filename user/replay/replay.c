@@ -176,6 +176,8 @@ void timeline_feed(struct replay *replay, struct record *record)
         timeline->quality.overhead =
             (double)record->cost.spent / (double)MAX(timeline->end - timeline->begin, 1);
         timeline->quality.lost_samples = record->cost.lost_samples;
+        timeline->quality.host_busy_ns = record->cost.busy;
+        timeline->quality.host_stolen_ns = record->cost.stolen;
         break;
     default:
         take_rest(replay, record);

@@ -262,6 +262,7 @@ static void put_quality(json_object *object, const struct quality *quality)
     json_put_count(object, "gpu_records", quality->gpu_records);
     json_put_count(object, "lost_gpu_records", quality->lost_gpu_records);
     json_put_count(object, "sampled_ns", quality->sampled_ns);
+    json_put_known(object, "stolen_ns", quality->host_stolen_ns, quality->host_busy_ns);
     json_put_ratio(object, "coverage", quality->coverage);
     json_put_ratio(object, "scheduling_coverage", quality->sched_coverage);
     if (quality->overhead >= 0)

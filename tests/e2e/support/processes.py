@@ -33,6 +33,11 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
+def stolen_ns():
+    """What a hypervisor has kept from this machine's CPUs, by the kernel's own count."""
+    return int(Path("/proc/stat").read_text().split()[8]) * 10**9 // os.sysconf("SC_CLK_TCK")
+
+
 def freeze(process):
     """Returns once all of its threads have stopped."""
     process.send_signal(signal.SIGSTOP)
@@ -168,6 +173,12 @@ def rows(folder, view):
 
 def counts(folder, view):
     return {name: row["count"] for name, row in rows(folder, view).items()}
+
+
+def notices_of_the_job(document):
+    """Leaves out the one that is true whenever this machine's host is busy."""
+    pairs = zip(document["notices"], document["notice_details"], strict=True)
+    return [text for text, details in pairs if details["kind"] != "stolen_time"]
 
 
 def notice_kinds(folder):
