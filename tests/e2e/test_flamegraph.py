@@ -40,7 +40,9 @@ def test_it_reads_from_caller_to_native_code_and_keeps_text_as_text(lab, tmp_pat
     assert "<title>jitscope flame graph</title>" in page
     boxes = re.findall(r'<div class="(\w+)" style="top: (\d+)px;[^>]*>([^<]*)</div>', page)
     module = next(n for n, (_, _, text) in enumerate(boxes) if text == "jit(step)")
-    kinds, tops, texts = zip(*boxes[module - 1 : module + 4], strict=True)
+    # What jnp.eye ran is a sibling, and is listed first whenever it is wider.
+    parent = next(box for box in reversed(boxes[:module]) if int(box[1]) < int(boxes[module][1]))
+    kinds, tops, texts = zip(parent, *boxes[module : module + 4], strict=True)
     assert kinds == ("python", "module", "scope", "op", "native")
     assert list(tops) == sorted(set(tops), key=int)
     assert html.unescape(texts[0]).startswith(HOSTILE)
