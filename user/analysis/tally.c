@@ -202,6 +202,10 @@ static void follow_pace(struct tally_counted *counted, const struct counted_laun
         counted->paces[0] = (double)event->count / (double)MAX(event->length_ns, 1);
         counted->moved_at = reading;
         counted->late = 0;
+    } else if (event->is_partial && !counted->is_partial && counted->early) {
+        /* It has just been found, and the probes saw it move at a pace that is not known. */
+        counted->paces[0] = G_MAXDOUBLE;
+        counted->moved_at = reading;
     } else if (event->is_partial && was_moving) {
         counted->late = MIN(counted->paces[0], counted->paces[1]) * (double)event->gap_ns;
         counted->freed_by = event->process->read_at + event->length_ns;
