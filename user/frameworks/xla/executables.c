@@ -11,6 +11,7 @@
 #define MAX_NODE_SIZE 1024
 #define MAX_HOLDER_SIZE 8192 /* one of them has all the options of the compilation inline */
 #define BOXED_OFFSET 16      /* from 0.11 one has its executable in an AsyncValue */
+#define MAX_HOPS 6
 #define MAX_EXECUTABLES 100000
 #define MAX_PAGES (1U << 19)
 
@@ -107,63 +108,74 @@ static bool is_other_holder(const struct xla_view *view, uint64_t held, uint64_t
             memory_word(view->memory, held) != memory_word(view->memory, holder));
 }
 
-/* Follows a holder's first pointer to another, and adds that to `hops`. Returns 0 if it has none.
- */
-static uint64_t learn_hop(const struct xla_view *view, uint64_t holder, uint32_t *hops,
-                          size_t *count)
+/* Follows a holder's first pointer to another, and adds that to `route`. 0 if it has none. */
+static uint64_t learn_hop(const struct xla_view *view, uint64_t holder, struct route *route)
 {
     for (uint32_t offset = 8; offset < MAX_HOLDER_SIZE; offset += 8) {
         uint64_t held = memory_word(view->memory, holder + offset);
         uint64_t boxed = is_pointer(held) ? memory_word(view->memory, held + BOXED_OFFSET) : 0;
 
-        hops[*count] = offset;
         if (is_other_holder(view, held, holder)) {
-            ++*count;
+            route->hops[route->length++] = offset;
             return held;
         }
         if (xla_is_a(view, holder, JAXLIB_BOXING_HOLDER_VTABLE) &&
             is_other_holder(view, boxed, holder)) {
-            hops[*count + 1] = BOXED_OFFSET;
-            *count += 2;
+            route->hops[route->length++] = offset;
+            route->hops[route->length++] = BOXED_OFFSET;
             return boxed;
         }
     }
     return 0;
 }
 
-static uint64_t learn_hops(struct executable_finder *finder, const struct xla_view *view,
-                           uint64_t holder)
-{
-    uint32_t hops[EXECUTABLE_MAX_HOPS] = {0};
+struct cpu_guide {
+    struct route_guide guide;
+    const struct xla_view *view;
+};
 
-    for (size_t count = 0; holder && count + 2 <= EXECUTABLE_MAX_HOPS &&
-                           !xla_is_a(view, holder, JAXLIB_PLUGIN_HOLDER_VTABLE);) {
-        holder = learn_hop(view, holder, hops, &count);
-        if (xla_is_a(view, holder, JAXLIB_EXECUTABLE_VTABLE)) {
-            memcpy(finder->hops, hops, sizeof(hops));
-            return holder;
-        }
+static bool search(const struct route_guide *guide, uint64_t holder, struct route *route)
+{
+    const struct xla_view *view = ((const struct cpu_guide *)guide)->view;
+
+    while (holder && route->length + 2 <= MAX_HOPS &&
+           !xla_is_a(view, holder, JAXLIB_PLUGIN_HOLDER_VTABLE)) {
+        holder = learn_hop(view, holder, route);
+        if (xla_is_a(view, holder, JAXLIB_EXECUTABLE_VTABLE))
+            return true;
     }
-    return 0;
+    return false;
 }
 
-static uint64_t find_compiled(struct executable_finder *finder, const struct xla_view *view,
-                              uint64_t node)
+static uint64_t follow(const struct route_guide *guide, uint64_t at, const struct route *route)
 {
-    uint64_t at = memory_word(view->memory, node + NODE_EXECUTABLE);
+    const struct xla_view *view = ((const struct cpu_guide *)guide)->view;
 
-    if (!finder->hops[0])
-        return learn_hops(finder, view, at);
-    for (size_t hop = 0; hop < EXECUTABLE_MAX_HOPS && finder->hops[hop]; hop++) {
+    for (size_t hop = 0; hop < route->length; hop++) {
         if (hop > 0 && xla_is_a(view, at, JAXLIB_PLUGIN_HOLDER_VTABLE))
             return 0;
-        at = memory_word(view->memory, at + finder->hops[hop]);
+        at = memory_word(view->memory, at + route->hops[hop]);
     }
     return xla_is_a(view, at, JAXLIB_EXECUTABLE_VTABLE) ? at : 0;
 }
 
+static void find_compiled(struct executable_finder *finder, const struct xla_view *view,
+                          uint32_t module_offset, GArray *list)
+{
+    const struct cpu_guide cpu = {{search, follow}, view};
+
+    route_choose(&finder->way, &cpu.guide, list);
+    for (size_t i = 0; i < list->len; i++) {
+        struct executable *executable = &g_array_index(list, struct executable, i);
+
+        executable->compiled = follow(&cpu.guide, executable->handle, &finder->way.route);
+        if (executable->compiled)
+            executable->module = memory_word(view->memory, executable->compiled + module_offset);
+    }
+}
+
 static bool walk(struct executable_finder *finder, const struct xla_view *view, uint64_t client,
-                 uint32_t module_offset, GArray *list)
+                 GArray *list)
 {
     for (uint64_t node = find_first(finder, view, client), next; node; node = next) {
         next = find_next(finder, view, node);
@@ -172,10 +184,7 @@ static bool walk(struct executable_finder *finder, const struct xla_view *view, 
             return false;
 
         struct executable executable = {node, memory_word(view->memory, node + NODE_EXECUTABLE),
-                                        find_launch_id(view, node),
-                                        find_compiled(finder, view, node)};
-        if (executable.compiled)
-            executable.module = memory_word(view->memory, executable.compiled + module_offset);
+                                        find_launch_id(view, node)};
         g_array_append_val(list, executable);
     }
     return true;
@@ -190,7 +199,8 @@ GArray *executables_list(struct executable_finder *finder, const struct xla_view
     const struct xla_view cached = {cache, view->symbols, view->bias};
 
     for (size_t i = 0; clients && i < clients->len; i++)
-        if (!walk(finder, &cached, g_array_index(clients, uint64_t, i), module_offset, list))
+        if (!walk(finder, &cached, g_array_index(clients, uint64_t, i), list))
             return NULL;
+    find_compiled(finder, &cached, module_offset, list);
     return clients ? g_steal_pointer(&list) : NULL;
 }

@@ -5,24 +5,16 @@
 #pragma once
 
 #include "frameworks/python/cpython.h"
+#include "frameworks/xla/loaded_executable.h"
+#include "frameworks/xla/route.h"
 #include "frameworks/xla/xla_view.h"
-
-struct executable {
-    uint64_t address;   /* of the PyLoadedExecutable */
-    uint64_t handle;    /* its ifrt executable */
-    uint64_t launch_id; /* the address of its counter, or from 0.8.1 of its key to one; or 0 */
-    uint64_t compiled;  /* its CpuExecutable; this and `module` are 0 on another back end */
-    uint64_t module;
-};
-
-#define EXECUTABLE_MAX_HOPS 6
 
 /* What has been learnt of one process. Zero it before the first use. */
 struct executable_finder {
-    uint64_t globals;                   /* of xla_bridge */
-    uint32_t head;                      /* in a PyClient */
-    uint32_t next;                      /* in a PyLoadedExecutable; the link back follows it */
-    uint32_t hops[EXECUTABLE_MAX_HOPS]; /* from there to a CpuExecutable, through shared_ptrs */
+    uint64_t globals;        /* of xla_bridge */
+    uint32_t head;           /* in a PyClient */
+    uint32_t next;           /* in a PyLoadedExecutable; the link back follows it */
+    struct chosen_route way; /* from its handle to a CpuExecutable */
 };
 
 /* The addresses of the PyClients, as a GArray of uint64_t. NULL if JAX's module was not found. */

@@ -85,14 +85,14 @@ static struct counter *get_counter(struct launch_counters *counters, uint64_t ke
 }
 
 static void name_counter(struct launch_counters *counters, struct counter *counter,
-                         const struct xla_view *view, const struct executable *executable,
-                         GHashTable *ids)
+                         const struct xla_view *view, const GArray *executables,
+                         const struct executable *executable, GHashTable *ids)
 {
     const struct xla_view *plugin = &counters->plugin;
-    uint64_t on_gpu =
-        plugin->symbols && !executable->compiled && counter->modules->len < MAX_NAMES
-            ? gpu_executable_find(&counters->gpu_finder, view, plugin, executable->handle)
-            : 0;
+    uint64_t on_gpu = plugin->symbols && !executable->compiled && counter->modules->len < MAX_NAMES
+                          ? gpu_executable_find(&counters->gpu_finder, view, plugin, executables,
+                                                executable->handle)
+                          : 0;
     uint64_t module = on_gpu ? memory_word(plugin->memory, on_gpu + counters->gpu_module_offset)
                              : executable->module;
     char name[CXX_MAX_STRING + 1];
@@ -154,7 +154,7 @@ static bool name_shared_counters(struct launch_counters *counters, const struct 
         struct counter *counter = key ? get_counter(counters, key) : NULL;
 
         if (counter)
-            name_counter(counters, counter, view, executable, ids);
+            name_counter(counters, counter, view, executables, executable, ids);
     }
     return executables;
 }
@@ -253,7 +253,7 @@ static bool read_own(struct launch_counters *counters, const struct xla_view *vi
         if (is_new && !(counter = add_counter(counters, key, value)))
             continue;
         if (is_new)
-            name_counter(counters, counter, view, executable,
+            name_counter(counters, counter, view, executables, executable,
                          ids ? ids : (ids = hlo_registry_ids(view)));
         counter->listed_in = counters->listings;
         report(counters, counter, value, is_new);

@@ -148,7 +148,7 @@ static void add_plan(const struct reading *reading, const struct xla_view *view,
     g_ptr_array_add(reading->snapshot->records, record_copy(&record));
 }
 
-static void add_gpu_plan(const struct reading *reading, uint64_t handle)
+static void add_gpu_plan(const struct reading *reading, const GArray *executables, uint64_t handle)
 {
     const struct cuda_facts *cuda = cuda_facts(reading->facts);
 
@@ -156,8 +156,8 @@ static void add_gpu_plan(const struct reading *reading, uint64_t handle)
         return;
 
     struct xla_view plugin = {reading->view.memory, cuda->plugin->symbols, cuda->plugin_bias};
-    uint64_t executable =
-        gpu_executable_find(&reading->reader->gpu_finder, &reading->view, &plugin, handle);
+    uint64_t executable = gpu_executable_find(&reading->reader->gpu_finder, &reading->view, &plugin,
+                                              executables, handle);
     add_plan(reading, &plugin, executable,
              memory_word(plugin.memory, executable + cuda->plugin->layout.executable_module));
 }
@@ -188,7 +188,7 @@ static void read_executables(const struct reading *reading)
         if (!g_hash_table_contains(before, key) && executable->compiled)
             add_plan(reading, &reading->view, executable->compiled, executable->module);
         else if (!g_hash_table_contains(before, key))
-            add_gpu_plan(reading, executable->handle);
+            add_gpu_plan(reading, executables, executable->handle);
     }
 }
 
