@@ -1,6 +1,7 @@
 """Models that train, and that say where torch.profiler finds their time."""
 
 import collections
+import gc
 import time
 
 import torch
@@ -110,6 +111,9 @@ def train(kind, seconds="7"):
         step()
     yield [name for name, _ in model.named_modules()]
     yield run_for(step, float(seconds))
+
+    # The profiler would count a full collection, of a third of a second, as the op that it is in.
+    gc.freeze()
 
     # The profiler changes how often malloc gives pages back, and so the shares of ops that touch
     # new ones. So jitscope has to look at the same steps.
