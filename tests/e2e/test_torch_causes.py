@@ -59,6 +59,12 @@ def test_each_compilation_has_its_time_and_its_guard(lab):
     assert "recompile_limit" not in notice_kinds(folder)
 
 
+def test_a_torn_stack_does_not_end_a_compilation(lab):
+    folder, compiles = lab.record_part(lab.job("pytorch.torn.compiling"), "--no-export")
+    [row] = report(folder, "compile")["rows"]
+    assert row["count"] == compiles == 3
+
+
 def test_the_limit_on_recompilations_is_told_and_is_no_compilation(lab):
     job = lab.job("pytorch.troubles.past_the_limit")
     for some in (True, False):  # the second recording begins after it

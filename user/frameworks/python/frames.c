@@ -102,6 +102,11 @@ const char *python_frame_function(struct job *job, const struct python_frame *fr
     return known ? known->code->name : NULL;
 }
 
+bool python_stack_is_torn(struct job *job, const struct python_stack *stack)
+{
+    return stack->depth > 0 && !find_code(job, &stack->frames[stack->depth - 1]);
+}
+
 static const char *name_file(struct job *job, const char *file)
 {
     if (!notebook_is_cell(file))

@@ -20,6 +20,10 @@ uint32_t python_frame_line(const struct job *job, const struct python_code *code
 /* The qualified name of the frame's function, or NULL. */
 const char *python_frame_function(struct job *job, const struct python_frame *frame);
 
+/* CPython links a frame in over several instructions, and a sample between them leads astray. Such
+ * a stack does not show that a function has returned. */
+bool python_stack_is_torn(struct job *job, const struct python_stack *stack);
+
 /* The id of a stack of Python frames alone. */
 uint32_t python_define_stack(struct job *job, const struct python_stack *stack);
 

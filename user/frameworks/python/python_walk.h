@@ -51,7 +51,8 @@ WALK_FUNCTION int step_python_frame(struct python_chunk *chunk, struct python_wa
 {
     if (!chunk || !walk || !layout)
         return 0;
-    if (WALK_READ(walk, walk->bytes, PYTHON_FRAME_SIZE, walk->frame)) {
+    /* A caller that cannot be read is taken as a frame with no code, to show that it is missing. */
+    if (WALK_READ(walk, walk->bytes, PYTHON_FRAME_SIZE, walk->frame) && walk->taken == 0) {
         walk->frame = 0;
         return 0;
     }

@@ -234,6 +234,8 @@ bool dynamo_see_stack(struct torch_process *process, const struct event_header *
     const struct python_frame *frame = find_meaning(process, stack, CODE_DYNAMO);
     bool is_compiling = frame || find_meaning(process, stack, CODE_INDUCTOR);
 
+    if (!is_compiling && python_stack_is_torn(process->job, stack))
+        return compiler->is_compiling;
     if (is_compiling && !compiler->is_compiling)
         begin(process, compiler, event, stack, frame);
     else if (!is_compiling && compiler->is_compiling)
