@@ -13,6 +13,7 @@ import slowdown
 from harness import print_heading, print_row, running
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "e2e"))
+os.environ.setdefault("PATIENCE", "600")  # a job can take minutes to make a million arrays
 from support.processes import JITSCOPE, JOBS, Job, jitscope, report
 
 COUNTS = (1000, 100_000, 1_000_000)
