@@ -45,6 +45,13 @@ def test_the_calls_of_two_optimizers_are_not_mixed_in_one_series(lab):
     assert truth["steps"] / 2 < series["count"] < truth["steps"]
 
 
+def test_a_loop_has_all_its_steps_after_a_warm_up_on_another_line(lab):
+    folder, updates = lab.record_part(lab.job("pytorch.loops.warmed_up"), "--no-export")
+    [series] = report(folder, "step")["series"]
+    assert series["count"] == updates - 1
+    assert series["median_ns"] > 0.1e9
+
+
 @pytest.mark.parametrize("first", ["training", "validation"])
 def test_a_range_that_most_updates_go_without_is_not_the_step(lab, first):
     folder, truth = lab.record_part(lab.job("pytorch.loops.validated", first), "--no-export")

@@ -17,7 +17,8 @@ struct step_function {
     uint64_t updates;      /* that it ran in, or since the one before */
     int64_t leaders_steps; /* as of its last call */
     bool is_open;
-    bool has_run; /* since the last update */
+    bool has_run;        /* since the last update */
+    bool has_alternated; /* a leader has taken a step between two of its calls */
 };
 
 static void fade(void *id, void *data, void *unused)
@@ -64,6 +65,12 @@ static enum step_claim claim_of(const struct stepping *stepping,
     return function->claim == CLAIM_NAMED_STEP && is_occasional ? CLAIM_RANGE : function->claim;
 }
 
+/* It began when the leader had stopped, as a loop does after a warm-up on another line. */
+static bool is_successor(const struct step_function *function)
+{
+    return !function->steps && !function->has_alternated;
+}
+
 /* A higher claim lapses once its time has faded away. */
 static bool beats_leader(const struct stepping *stepping, const struct step_function *function)
 {
@@ -75,7 +82,8 @@ static bool beats_leader(const struct stepping *stepping, const struct step_func
      * that is called less often is more likely to mark the loop. */
     int64_t between = leader->steps - function->leaders_steps;
     if (own == CLAIM_OPTIMIZER && leaders == CLAIM_OPTIMIZER)
-        return between != 1 && function->execution_ns > (between ? 1 : 2) * leader->execution_ns;
+        return is_successor(function) ||
+               (between != 1 && function->execution_ns > (between ? 1 : 2) * leader->execution_ns);
     if (own == leaders || (own < leaders && !leader->execution_ns))
         return function->execution_ns > leader->execution_ns;
     return own > leaders;
@@ -100,6 +108,8 @@ void step_functions_call(struct replay *replay, const struct thread *thread,
         g_hash_table_foreach(stepping->functions, count_update, NULL);
         stepping->updates++;
     }
+    if (function->called.time && stepping->leader)
+        function->has_alternated |= stepping->leader->steps != function->leaders_steps;
     if (function->called.time && (!stepping->leader || beats_leader(stepping, function)))
         stepping->leader = function;
     if (function == stepping->leader)

@@ -39,6 +39,20 @@ def two_optimizers():
     yield from loop(step, 1)
 
 
+def warmed_up():
+    """Its loop steps the same optimizer as its warm-up does, but from another line."""
+    _, update = make_update()
+    for _ in range(20):
+        update()
+    yield "ready"
+    for _ in range(20):
+        update()
+    for _ in range(12):
+        update()
+        time.sleep(0.1)
+    yield 12
+
+
 def validated(first):
     """Every 40 updates, it runs ten small batches in ranges that are named like steps."""
     model, update = make_update(512)
