@@ -88,7 +88,7 @@ struct library *inspection_try_open(struct inspection *inspection, const struct 
     g_autoptr(GError) error = NULL;
     struct library *library = mapping ? inspection_open(inspection, mapping, &error) : NULL;
 
-    if (error && !process_has_exited(inspection->pid))
+    if (error && !process_has_exited(inspection->pid) && !maps_has_lost(inspection->pid, mapping))
         inspection_notice(inspection, "process_not_probed pid cause",
                           "process %d is not fully probed: %s", inspection->pid, error->message);
     return library;

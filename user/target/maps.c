@@ -98,6 +98,19 @@ int maps_open(pid_t pid, const struct mapping *mapping, GError **error)
     return fd;
 }
 
+bool maps_has_lost(pid_t pid, const struct mapping *mapping)
+{
+    g_autoptr(GPtrArray) mappings = maps_read(pid, NULL);
+
+    for (size_t i = 0; mappings && i < mappings->len; i++) {
+        const struct mapping *other = mappings->pdata[i];
+
+        if (other->start == mapping->start && strcmp(other->path, mapping->path) == 0)
+            return false;
+    }
+    return mappings != NULL;
+}
+
 /* Each container's overlay has a device number of its own, even for a file from a shared layer. */
 char *maps_file_key(int fd)
 {

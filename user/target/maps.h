@@ -26,6 +26,9 @@ GPtrArray *maps_read_all_code(pid_t pid);
 /* Opens the very file that is mapped, even if it was deleted or is in another mount namespace. */
 int maps_open(pid_t pid, const struct mapping *mapping, GError **error);
 
+/* Whether the process has dropped it since it was read, as a forked child does when it execs. */
+bool maps_has_lost(pid_t pid, const struct mapping *mapping);
+
 /* Equal for two descriptors of one unchanged file, while either is open. Free with g_free(). */
 char *maps_file_key(int fd);
 
