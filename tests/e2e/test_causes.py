@@ -64,6 +64,12 @@ def test_a_stall_in_a_window_does_not_stand_for_the_gaps(lab, what, size):
 
 
 @pytest.mark.alone
+def test_stalls_in_the_first_window_are_not_blamed_for_those_that_come_back(lab):
+    folder, _ = record(lab, "regular_stalls", "0.002", "0.003", "3")
+    assert findings(folder)["starved"]["source"] == line("regular")
+
+
+@pytest.mark.alone
 def test_a_stall_that_comes_back_is_counted_in_the_gaps_too(lab):
     folder, stalled_ns = record(lab, "regular_stalls", "0.002", "0.003")
     found = findings(folder)["starved"]

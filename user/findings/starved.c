@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "findings/advice.h"
+#include "findings/stalls.h"
 #include "findings/supplier.h"
 
 #define BLOCKED_SHARE 0.25
@@ -54,36 +55,18 @@ static double blocked_by_waits(const struct inquiry *inquiry, const struct wait_
 static bool judge_loop(const struct inquiry *inquiry, const struct step_series *series)
 {
     const struct step_sums *sums = &series->clear;
-    g_autoptr(GPtrArray) rows = g_ptr_array_new();
-    const struct wait_row *worst = NULL;
-    uint64_t unexplained_ns = 0;
-    uint64_t seen_ns = 0;
-    uint64_t waiting_ns = 0;
+    struct stalls stalls = stalls_add_up(inquiry, series->process);
+    const struct wait_row *worst = stalls.worst;
+    uint64_t waiting_ns = stalls.worst_ns + stalls.unexplained_ns + stalls.other_ns;
     double blocked = share(sums->parts[PART_BLOCKED], sums->wall_ns);
 
-    if (!series_is_paced_by_host(series))
+    if (!series_is_paced_by_host(series) || !worst)
         return false;
-    wait_log_list(inquiry->tally->waits, rows);
-    for (size_t i = 0; i < rows->len; i++) {
-        const struct wait_row *row = rows->pdata[i];
-
-        if (row->process != series->process)
-            continue;
-        seen_ns += row->stalled_ns;
-        waiting_ns += inquiry_scale_waits(inquiry, row->stalled_ns, row->reach);
-        /* A wait before the first step or after the last is seldom repeated. */
-        if (row->count < LEAST_STEPS || row->reason == WAIT_STOPPED)
-            continue;
-        if (!row->source && row->reason == WAIT_OTHER) /* there were too many to look at each */
-            unexplained_ns += row->stalled_ns;
-        else if (!worst || row->stalled_ns > worst->stalled_ns)
-            worst = row;
-    }
     blocked = inquiry_limit_share(inquiry, series, blocked, waiting_ns);
-    blocked = MAX(blocked, worst ? blocked_by_waits(inquiry, worst) : 0);
+    blocked = MAX(blocked, blocked_by_waits(inquiry, worst));
     blocked -= inquiry_cost(inquiry, "checkpointing");
-    if (blocked < BLOCKED_SHARE || !worst || worst->stalled_ns == 0 ||
-        4 * worst->stalled_ns + unexplained_ns < sums->parts[PART_BLOCKED])
+    if (blocked < BLOCKED_SHARE || share(4 * stalls.worst_ns + stalls.unexplained_ns, waiting_ns) <
+                                       share(sums->parts[PART_BLOCKED], stalls.seen_ns))
         return false;
 
     bool is_fetching = worst->fetching_ns > worst->stalled_ns / 2 && worst->reason != WAIT_GIL;
@@ -108,7 +91,7 @@ static bool judge_loop(const struct inquiry *inquiry, const struct step_series *
             supplier.source ? supplier.source->name : "");
     else if (waker)
         g_string_append_printf(text, ", from %s in process %u", waker->name, waker->process->pid);
-    inquiry_note_estimate(inquiry, series, g_string_append_c(text, '.'), blocked, seen_ns);
+    inquiry_note_estimate(inquiry, series, g_string_append_c(text, '.'), blocked, stalls.seen_ns);
     inquiry_add(inquiry,
                 (struct finding){"starved", is_input ? "Starved of input" : "Held up by waiting",
                                  g_string_free(text, false),

@@ -81,10 +81,14 @@ def early_stalls(what, size="8"):
     yield stalled * 1e9
 
 
-def regular_stalls(every, seconds):
-    """Neither its launches nor its scheduling can be probed all the time."""
+def regular_stalls(every, seconds, at_first="0"):
+    """Neither its launches nor its scheduling can be probed all the time, except at first."""
     step = make_step(size=2000)
     yield "ready"
+    for _ in range(int(at_first)):
+        for _ in range(10):
+            step()
+        time.sleep(0.15)
     end, stalled = time.monotonic() + 4, 0
     while time.monotonic() < end:
         until = time.monotonic() + float(every)
