@@ -35,19 +35,36 @@ def training(module_lab, request):
     return Training(request.param, folder, job.greeting, done, profiled, shares, shaped, wide)
 
 
-def test_op_shares_are_those_of_torch_profiler(training):
+def record_with_timed_kernels(lab):
+    """By default torch.profiler lumps generated kernels with the code that runs between them."""
+    env = {"TORCHINDUCTOR_CACHE_DIR": str(lab.folder())}
+    env["TORCHINDUCTOR_CPP_ENABLE_KERNEL_PROFILE"] = "1"
+    job = lab.job("pytorch.models.train", "compiled", env=env)
+    job.proceed()
+    job.proceed()
+    folder, _ = lab.record_part(job, "--no-export", "-F", "997", exact=False)
+    return folder, job.proceed()
+
+
+def test_op_shares_are_those_of_torch_profiler(training, lab):
+    folder, shares = training.profiled, training.shares
+    if training.kind == "compiled":
+        folder, shares = record_with_timed_kernels(lab)
     times = collections.Counter()
-    for op in report(training.profiled, "op")["rows"]:
+    for op in report(folder, "op")["rows"]:
         if op["name"].startswith("aten::") and op["module"] != "DataLoader":  # which it cannot see
             times[op["name"]] += op["cpu_ns"]
         elif op["name"].startswith("cpp_fused"):
             times["generated kernels"] += op["cpu_ns"]
     errors = {
-        name: abs(times[name] / times.total() - training.shares.get(name, 0))
-        for name in {*times, *training.shares}
+        name: abs(times[name] / times.total() - shares.get(name, 0)) for name in {*times, *shares}
     }
     assert max(errors.values()) < 0.05, sorted(errors.items(), key=lambda e: -e[1])[:3]
-    assert ("generated kernels" in times) == (training.kind == "compiled")
+    assert ("generated kernels" in shares) == (training.kind == "compiled")
+    unchanged = report(training.profiled, "op")["rows"]
+    assert any(op["name"].startswith("cpp_fused") for op in unchanged) == (
+        training.kind == "compiled"
+    )
 
 
 def share_inside(folder, condition):

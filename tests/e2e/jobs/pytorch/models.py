@@ -77,12 +77,12 @@ def make_step(kind):
 
 
 def own_shares(profile):
-    """The share of each op's own time. What a compiled graph has left is in its kernels."""
+    """The share of each op's own time. Generated kernels have one only if Inductor is told to."""
     times = collections.Counter()
     for event in profile.key_averages():
         if event.key.startswith("aten::"):
             times[event.key] += event.self_cpu_time_total
-        elif event.key.startswith(("## Call CompiledFxGraph", "CompiledFunction")):
+        elif "cpp_fused" in event.key:
             times["generated kernels"] += event.self_cpu_time_total
     return {name: spent / times.total() for name, spent in times.items()}
 
