@@ -60,6 +60,7 @@ def test_op_shares_are_those_of_torch_profiler(training, lab):
         name: abs(times[name] / times.total() - shares.get(name, 0)) for name in {*times, *shares}
     }
     assert max(errors.values()) < 0.05, sorted(errors.items(), key=lambda e: -e[1])[:3]
+    assert ("generated kernels" in times) == (training.kind == "compiled")
     assert ("generated kernels" in shares) == (training.kind == "compiled")
     unchanged = report(training.profiled, "op")["rows"]
     assert any(op["name"].startswith("cpp_fused") for op in unchanged) == (
