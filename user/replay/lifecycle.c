@@ -4,13 +4,13 @@
 
 #include "capture/identity.h"
 #include "capture/output.h"
-#include "replay/gpu_calls.h"
-#include "replay/launches.h"
+#include "replay/gpu/gpu_calls.h"
 #include "replay/notices.h"
 #include "replay/op_tracks.h"
 #include "replay/processes.h"
-#include "replay/spans.h"
-#include "replay/waits.h"
+#include "replay/spans/launches.h"
+#include "replay/spans/spans.h"
+#include "replay/threads/waits.h"
 #include "replay/windows.h"
 
 void lifecycle_free_process(void *data)

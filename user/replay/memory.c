@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "replay/launches.h"
 #include "replay/processes.h"
+#include "replay/spans/launches.h"
 
 #define MAX_GROUPS 200000 /* of arrays, in a snapshot */
 

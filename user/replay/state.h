@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "model/jax_annotations.h"
 #include "model/timeline.h"
-#include "replay/gpu_endings.h"
+#include "replay/gpu/gpu_endings.h"
 
 struct open_span {
     enum span_kind kind;

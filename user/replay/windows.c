@@ -1,11 +1,11 @@
 #include "replay/windows.h"
 
-#include "replay/launches.h"
 #include "replay/notices.h"
 #include "replay/processes.h"
-#include "replay/sched.h"
-#include "replay/spans.h"
-#include "replay/waits.h"
+#include "replay/spans/launches.h"
+#include "replay/spans/spans.h"
+#include "replay/threads/sched.h"
+#include "replay/threads/waits.h"
 
 static bool is_shared(size_t group)
 {

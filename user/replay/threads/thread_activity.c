@@ -1,6 +1,6 @@
 /* What each thread was doing lately. The helper's records come a little after the probes' events,
  * and are matched to them by thread and time. */
-#include "replay/thread_activity.h"
+#include "replay/threads/thread_activity.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
-#include "replay/waits.h"
+#include "replay/threads/waits.h"
 
 #include "replay/processes.h"
-#include "replay/thread_activity.h"
+#include "replay/threads/thread_activity.h"
 
 static bool is_for_cpu(enum wait_reason reason)
 {

@@ -3,10 +3,10 @@
  * An execution on a GPU returns once its work is queued. It keeps a reservation of a place in the
  * device's queue, which XLA releases when the GPU has done that work. So the probes alone show when
  * a launch is done, with no CUPTI. Where CUPTI's records tell that sooner, they count. */
-#include "replay/gpu_queue.h"
+#include "replay/gpu/gpu_queue.h"
 
-#include "replay/launches.h"
 #include "replay/processes.h"
+#include "replay/spans/launches.h"
 
 #define MAX_HELD 1024 /* XLA has 32 places for each device */
 

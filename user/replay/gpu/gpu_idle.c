@@ -2,9 +2,9 @@
  *
  * In a gap it has no work at all, and the cause is what the host did until the call that ended the
  * gap. A transfer or a collective with no computation beside it is its own cause. */
-#include "replay/gpu_idle.h"
+#include "replay/gpu/gpu_idle.h"
 
-#include "replay/thread_activity.h"
+#include "replay/threads/thread_activity.h"
 
 #define SHORTEST_GAP_NS 50000
 #define MAX_LATE_CALLS 400000

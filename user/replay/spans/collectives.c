@@ -1,4 +1,4 @@
-#include "replay/collectives.h"
+#include "replay/spans/collectives.h"
 
 #include "replay/processes.h"
 

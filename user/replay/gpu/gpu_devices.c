@@ -1,9 +1,9 @@
-#include "replay/gpu_devices.h"
+#include "replay/gpu/gpu_devices.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "replay/gpu_idle.h"
+#include "replay/gpu/gpu_idle.h"
 #include "replay/op_tracks.h"
 
 #define MAX_ORDINALS (4096 * MAX_GPUS)

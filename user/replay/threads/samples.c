@@ -1,16 +1,16 @@
 /* Samples, and the path that each is shown under. */
-#include "replay/samples.h"
+#include "replay/threads/samples.h"
 
 #include <string.h>
 
 #include "model/frame_marks.h"
 #include "model/scopes.h"
-#include "replay/compilations.h"
-#include "replay/launches.h"
 #include "replay/op_tracks.h"
 #include "replay/processes.h"
-#include "replay/thread_activity.h"
-#include "replay/waits.h"
+#include "replay/spans/compilations.h"
+#include "replay/spans/launches.h"
+#include "replay/threads/thread_activity.h"
+#include "replay/threads/waits.h"
 
 static const struct stack *push_all(struct catalog *catalog, const struct stack *path,
                                     const struct frame *const *frames, size_t count)

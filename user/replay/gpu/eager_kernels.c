@@ -1,4 +1,4 @@
-#include "replay/eager_kernels.h"
+#include "replay/gpu/eager_kernels.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "replay/final_states.h"
+#include "replay/threads/final_states.h"
 
 #include "model/frame_marks.h"
 #include "replay/processes.h"

@@ -1,14 +1,14 @@
 /* The GPUs' work. CUPTI hands its buffers over in any order, so the work is held back and
  * sorted. Only then can streams be drawn and idle time be found. */
-#include "replay/gpu_work.h"
+#include "replay/gpu/gpu_work.h"
 
 #include <inttypes.h>
 
 #include "base/sorted.h"
 #include "model/scopes.h"
-#include "replay/gpu_calls.h"
-#include "replay/gpu_devices.h"
-#include "replay/gpu_idle.h"
+#include "replay/gpu/gpu_calls.h"
+#include "replay/gpu/gpu_devices.h"
+#include "replay/gpu/gpu_idle.h"
 #include "replay/op_tracks.h"
 #include "replay/processes.h"
 

@@ -1,4 +1,4 @@
-#include "replay/gpu_endings.h"
+#include "replay/gpu/gpu_endings.h"
 
 #include "base/containers.h"
 #include "base/sorted.h"

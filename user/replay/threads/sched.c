@@ -1,11 +1,11 @@
-#include "replay/sched.h"
+#include "replay/threads/sched.h"
 
 #include <string.h>
 
 #include "base/varint.h"
 #include "replay/processes.h"
-#include "replay/thread_activity.h"
-#include "replay/waits.h"
+#include "replay/threads/thread_activity.h"
+#include "replay/threads/waits.h"
 
 #define MAX_CPUS 8192
 #define MAX_OTHER_PROCESSES 4096

@@ -1,17 +1,17 @@
 /* Ties a GPU's work to the driver call that queued it, and so to an op and a module. */
-#include "replay/gpu_calls.h"
+#include "replay/gpu/gpu_calls.h"
 
 #include <string.h>
 
 #include "base/bounded.h"
 #include "model/program_ops.h"
 #include "model/scopes.h"
-#include "replay/eager_kernels.h"
-#include "replay/gpu_devices.h"
-#include "replay/gpu_idle.h"
-#include "replay/launches.h"
+#include "replay/gpu/eager_kernels.h"
+#include "replay/gpu/gpu_devices.h"
+#include "replay/gpu/gpu_idle.h"
 #include "replay/processes.h"
-#include "replay/thread_activity.h"
+#include "replay/spans/launches.h"
+#include "replay/threads/thread_activity.h"
 
 /* Correlation ids count up, so the latest calls can be kept by their low bits. */
 #define FIRST_CALL_SLOTS 1024

@@ -1,6 +1,6 @@
 /* A launch and its executions, one for each device, carry the same run id. Only an execution knows
  * its module's name, so a launch is counted when that begins. */
-#include "replay/launches.h"
+#include "replay/spans/launches.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "replay/span_output.h"
+#include "replay/spans/span_output.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
  *
  * JAX annotates its lowering. What a dispatch does before that is tracing, and what it does between
  * there and the compiler is lowering too. */
-#include "replay/compilations.h"
+#include "replay/spans/compilations.h"
 
 #include <string.h>
 

@@ -1,17 +1,17 @@
 /* A native span is paired by its thread's stack pointer, which also shows when an exception has
  * carried the thread past its end. An annotation is paired by its object, since Python may end it
  * in any order and on any thread. */
-#include "replay/spans.h"
+#include "replay/spans/spans.h"
 
 #include "model/frame_marks.h"
-#include "replay/collectives.h"
-#include "replay/compilations.h"
-#include "replay/gpu_queue.h"
-#include "replay/launches.h"
+#include "replay/gpu/gpu_queue.h"
 #include "replay/op_tracks.h"
 #include "replay/processes.h"
-#include "replay/span_output.h"
-#include "replay/thread_activity.h"
+#include "replay/spans/collectives.h"
+#include "replay/spans/compilations.h"
+#include "replay/spans/launches.h"
+#include "replay/spans/span_output.h"
+#include "replay/threads/thread_activity.h"
 
 #define MAX_OPEN_SPANS 4096 /* on one thread */
 #define MAX_KEYWORDS 32
