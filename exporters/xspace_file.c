@@ -1,8 +1,8 @@
 #include "xspace_file.h"
 
+#include "base/spool.h"
 #include "interner.h"
 #include "mark_cache.h"
-#include "spool.h"
 #include "wire.h"
 #include "xplane.pb-c.h"
 #include "xspace_planes.h"
@@ -169,6 +169,7 @@ static void add_afresh(struct xspace_file *file, struct line *line,
         stats[i] = xspace_stat(&plane->stat_names, &event->args[i]);
         list[i] = &stats[i];
     }
+    message.has_metadata_id = true;
     message.metadata_id = (int64_t)interner_id(&plane->event_names, event->name);
     message.stats = list;
     message.n_stats = event->arg_count;

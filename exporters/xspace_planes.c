@@ -7,6 +7,7 @@ Xplane__Stat xspace_stat(struct interner *names, const struct span_arg *arg)
 {
     Xplane__Stat stat = XPLANE__STAT__INIT;
 
+    stat.has_metadata_id = true;
     stat.metadata_id = (int64_t)interner_id(names, arg->key);
     switch (arg->type) {
     case ARG_TEXT:
@@ -38,6 +39,7 @@ void xspace_put_names(GByteArray *out, unsigned field, const struct interner *na
         Xplane__MetadataEntry entry = XPLANE__METADATA_ENTRY__INIT;
         Xplane__Metadata metadata = XPLANE__METADATA__INIT;
 
+        metadata.has_id = true;
         entry.key = metadata.id = (int64_t)i + 1;
         metadata.name = names->texts->pdata[i];
         entry.value = &metadata;
@@ -68,7 +70,7 @@ void xspace_put_device(GByteArray *out, struct interner *names, const struct gpu
 {
     g_autofree char *name = g_strdup_printf("/device:GPU:%u", device->number);
     const struct span_arg args[] = {
-        {"device_vendor", ARG_TEXT, .text = "Nvidia"},
+        {"device_vendor", ARG_TEXT, .text = device->vendor},
         {"gpu_device_name", ARG_TEXT, .text = device->name},
         {"clock_rate", ARG_INT, .natural = device->clock_khz},
         {"core_count", ARG_INT, .natural = device->cores},
@@ -111,6 +113,7 @@ static void put_program(GByteArray *out, struct interner *names, const struct pr
     Xplane__Metadata metadata = XPLANE__METADATA__INIT;
     Xplane__MetadataEntry entry = XPLANE__METADATA_ENTRY__INIT;
 
+    proto.has_metadata_id = metadata.has_id = true;
     proto.metadata_id = (int64_t)interner_id(names, "Hlo Proto");
     proto.value_case = XPLANE__STAT__VALUE_BYTES_VALUE;
     proto.bytes_value = (ProtobufCBinaryData){bytes->len, bytes->data};

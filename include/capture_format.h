@@ -54,7 +54,7 @@ enum record_type {
     RECORD_OP_RUN = 23,       /* its time is the run's end */
     RECORD_THREAD_LABEL = 24, /* strings: what the thread is for */
     RECORD_COST = 25,
-    RECORD_GPU_DEVICE = 26, /* strings: its name and its UUID */
+    RECORD_GPU_DEVICE = 26, /* strings: its name, its UUID, and its maker unless that is NVIDIA */
     RECORD_GPU_CALL =
         27, /* these four come late and in any order, and have the time of their end */
     RECORD_GPU_WORK = 28,
@@ -88,6 +88,24 @@ enum record_type {
     RECORD_DAMAGE = 52,  /* a reader gives this where a part of the file was damaged */
     RECORD_CHUNK = 53,   /* the first of each chunk; a reader checks it, and does not pass it on */
     RECORD_OFF_CPU = 54, /* a sample of a thread's time off its CPU; its time is the end of that */
+};
+
+/* The profiler whose trace a capture was made from. */
+enum import_source {
+    IMPORTED_FROM_JAX = 1,
+    IMPORTED_FROM_TORCH = 2,
+};
+
+enum gpu_purpose {
+    FOR_COMPUTING = 0,
+    FOR_TRANSFER = 1, /* to or from the host, or another GPU */
+    FOR_COLLECTIVE = 2,
+};
+
+enum hlo_home {
+    HLO_NOWHERE = 0,
+    HLO_OF_CPU = 1,
+    HLO_OF_GPU = 2,
 };
 
 enum gpu_tracing {
@@ -211,6 +229,9 @@ enum step_claim {
     CLAIM_NAMED_STEP = 4,
 };
 
+/* The keyword of an annotation that the job has numbered as a step. */
+#define STEP_KEYWORD "step_num"
+
 /* The name of the Python frame that stands for those that a stack had no room for. */
 #define CUT_FRAME "(outer frames cut)"
 
@@ -255,7 +276,7 @@ enum end_reason {
 /* In place of a pid: all that ran too little to be listed, under the name of the busiest. */
 #define SMALL_NEIGHBOURS UINT32_MAX
 
-#define RECORD_MAX_FIELDS 14
+#define RECORD_MAX_FIELDS 17
 #define RECORD_MAX_STRINGS 64
 #define RECORD_MAX_STRING_SIZE 8192
 
@@ -270,9 +291,11 @@ struct record {
             uint64_t
                 follows_gap; /* of a flight recorder's segment: the one before it is incomplete */
             uint64_t is_thinned; /* of a segment too: some user's processes were taken out of it */
+            uint64_t imported;   /* bits of enum import_source */
         } start;
         struct {
             uint64_t unix_time;
+            uint64_t is_partial; /* some of an imported trace could not be read */
         } stop;
         struct {
             uint64_t events;
@@ -399,6 +422,9 @@ struct record {
             uint64_t eager;          /* enum eager_pass */
             uint64_t call;           /* eager ops of one `call` share their shapes; or 0 */
             uint64_t shape_check;    /* enum shape_check, of that call so far */
+            uint64_t flops;          /* of one run, if a trace says */
+            uint64_t purpose;        /* enum gpu_purpose */
+            uint64_t in_hlo;         /* enum hlo_home: that module says the rest, if it is there */
         } op;                        /* also OP_MEMBER */
         struct {
             uint64_t pid, tid, cpu, period, stack;
@@ -431,6 +457,8 @@ struct record {
         } call;              /* also NVTX_RANGE */
         struct {
             uint64_t pid, device, stream, duration, frame, correlation, kind, node, bytes;
+            uint64_t op;        /* or 0, and then its call tells */
+            uint64_t continues; /* it is the rest of an op that had others inside it */
         } work;
         struct {
             uint64_t pid, tid, id, original;

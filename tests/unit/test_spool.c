@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "exporters/spool.h"
+#include "base/spool.h"
 
 #define EVENTS 20000
 #define LINES 5

@@ -1,7 +1,7 @@
 #include "support.h"
 
+#include "capture/step_claims.h"
 #include "frameworks/torch/graph_text.h"
-#include "frameworks/torch/ranges.h"
 #include "frameworks/torch/shapes.h"
 
 static const char listing[] =
@@ -81,13 +81,13 @@ static void a_shape_is_found_at_either_offset_and_only_if_it_adds_up(void **stat
 
 static void names_claim_steps(void **state)
 {
-    assert_int_equal(ranges_claim("ProfilerStep#12"), CLAIM_NAMED_STEP);
-    assert_int_equal(ranges_claim("## train_step ##"), CLAIM_NAMED_STEP);
-    assert_int_equal(ranges_claim("Optimizer.step#AdamW.step"), CLAIM_OPTIMIZER);
-    assert_int_equal(ranges_claim("optimizer step"), CLAIM_RANGE);
-    assert_int_equal(ranges_claim("timestep 3"), CLAIM_RANGE);
-    assert_int_equal(ranges_claim("steps"), CLAIM_RANGE);
-    assert_int_equal(ranges_claim(""), CLAIM_RANGE);
+    assert_int_equal(step_claim_of_range("ProfilerStep#12"), CLAIM_NAMED_STEP);
+    assert_int_equal(step_claim_of_range("## train_step ##"), CLAIM_NAMED_STEP);
+    assert_int_equal(step_claim_of_range("Optimizer.step#AdamW.step"), CLAIM_OPTIMIZER);
+    assert_int_equal(step_claim_of_range("optimizer step"), CLAIM_RANGE);
+    assert_int_equal(step_claim_of_range("timestep 3"), CLAIM_RANGE);
+    assert_int_equal(step_claim_of_range("steps"), CLAIM_RANGE);
+    assert_int_equal(step_claim_of_range(""), CLAIM_RANGE);
 }
 
 int main(void)

@@ -1,5 +1,7 @@
 #include "analysis/run_passes.h"
 
+#include "import/import.h"
+
 static struct sink *sink_at(struct sink *sink, const struct process *process, uint64_t time)
 {
     const struct cutter *cutter = (struct cutter *)sink;
@@ -38,7 +40,7 @@ static void *replay_pass(void *data)
     for (size_t i = 0; cutter->loop && i < cutter->loop->count; i++)
         cutter->tallies[i] = tally_new();
     pass->whole = tally_new();
-    pass->reader = capture_reader_open(pass->path, &pass->error);
+    pass->reader = import_open(pass->path, &pass->error);
     if (pass->reader)
         pass->timeline = timeline_replay(
             pass->reader, &(struct replay_options){.step = pass->step},

@@ -277,7 +277,7 @@ static void add_gpu_work(struct sink *sink, const struct gpu_work *work)
                                                             .device = work->device,
                                                             .role = work->op ? ROLE_OP : ROLE_GPU});
 
-    cost->gpu_count++;
+    cost->gpu_count += !work->continues;
     cost->gpu_ns += length;
     cost->gpu_runs += work->begins_run;
     cost->copied_bytes += work->kind == GPU_COPY ? work->bytes : 0;

@@ -7,6 +7,11 @@
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SECOND UINT64_C(1000000000)
 
+static inline uint64_t elapsed(uint64_t from, uint64_t to)
+{
+    return to > from ? to - from : 0;
+}
+
 static inline uint64_t clock_read(clockid_t clock)
 {
     struct timespec now;

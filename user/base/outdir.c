@@ -188,8 +188,8 @@ static int create_unfinished(const struct outdir *dir, const char *name, GError 
 
 int outdir_scratch(const struct outdir *dir, GError **error)
 {
-    g_autofree char *unfinished = unfinished_name("scratch");
-    int fd = create_unfinished(dir, "scratch", error);
+    g_autofree char *unfinished = g_strdup_printf(".scratch-%08x.unfinished", g_random_int());
+    int fd = outdir_create(dir, unfinished, error);
 
     unlinkat(dir->fd, unfinished, 0);
     return fd;

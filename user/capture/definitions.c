@@ -1,5 +1,6 @@
 #include "capture/definitions.h"
 
+#include "base/bounded.h"
 #include "base/clock.h"
 #include "capture/notice.h"
 #include "symbols/demangle.h"
@@ -99,24 +100,27 @@ uint32_t define_native_frame(struct definitions *definitions, struct function *f
     return function->frame_id;
 }
 
+uint32_t define_callee(struct definitions *definitions, uint32_t parent, uint32_t frame)
+{
+    void *key = GSIZE_TO_POINTER((uint64_t)parent << 32 | frame);
+    uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(definitions->stacks, key));
+
+    if (id)
+        return id;
+    id = ++definitions->last_stack;
+    insert_within(definitions->stacks, STACK_ID_LIFE, key, GUINT_TO_POINTER(id));
+    put(definitions, (struct record){RECORD_STACK, .stack = {id, parent, frame}}, NULL, 0);
+    return id;
+}
+
 uint32_t define_stack(struct definitions *definitions, const uint32_t *frames, size_t count)
 {
     uint32_t parent = 0;
 
     if (g_hash_table_size(definitions->stacks) >= MAX_STACKS)
         g_hash_table_remove_all(definitions->stacks);
-    while (count-- > 0) {
-        void *key = GSIZE_TO_POINTER((uint64_t)parent << 32 | frames[count]);
-        uint32_t id = GPOINTER_TO_UINT(g_hash_table_lookup(definitions->stacks, key));
-
-        if (!id) {
-            id = ++definitions->last_stack;
-            g_hash_table_insert(definitions->stacks, key, GUINT_TO_POINTER(id));
-            put(definitions, (struct record){RECORD_STACK, .stack = {id, parent, frames[count]}},
-                NULL, 0);
-        }
-        parent = id;
-    }
+    while (count-- > 0)
+        parent = define_callee(definitions, parent, frames[count]);
     return parent;
 }
 

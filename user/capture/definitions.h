@@ -27,6 +27,9 @@ uint32_t define_native_frame(struct definitions *definitions, struct function *f
 /* `frames` has the innermost first. No frames give 0. */
 uint32_t define_stack(struct definitions *definitions, const uint32_t *frames, size_t count);
 
+/* One frame more. An id that the caller has kept will not do for a flight recorder. */
+uint32_t define_callee(struct definitions *definitions, uint32_t parent, uint32_t frame);
+
 /* These fill in the record's id and time. The first makes a new id each time, and the second adds
  * to the latest op. */
 uint32_t define_op(struct definitions *definitions, struct record op);

@@ -7,6 +7,28 @@
 
 #define HASH_LENGTH 51
 
+static const char known_packages[] =
+    " flax equinox haiku keras penzai optax jaxopt optimistix lineax diffrax numpyro blackjax "
+    "distrax tensorflow_probability tensorflow torch transformers diffusers orbax grain chex "
+    "jaxtyping jax_plugins einops etils treescope numpy scipy ml_dtypes opt_einsum beartype "
+    "typeguard wrapt tqdm absl click fire hydra typer ray IPython ipykernel ipykernel_launcher "
+    "torchvision torchaudio torchmetrics lightning pytorch_lightning lightning_fabric accelerate "
+    "timm "
+    "peft deepspeed triton sympy "
+    "tornado traitlets zmq debugpy pytest _pytest pluggy ";
+
+bool python_path_begins_with(const char *path, const char *words)
+{
+    g_autofree char *word = g_strdup_printf(" %.*s ", (int)strcspn(path, "/."), path);
+
+    return strstr(words, word);
+}
+
+bool python_is_known_package(const char *path)
+{
+    return python_path_begins_with(path, known_packages);
+}
+
 bool python_is_inductor_file(const char *file)
 {
     const char *name = strrchr(file, '/');

@@ -23,6 +23,7 @@ struct command_info {
 
 extern const struct command_info record_command;
 extern const struct command_info report_command;
+extern const struct command_info import_command;
 extern const struct command_info export_command;
 extern const struct command_info view_command;
 extern const struct command_info diff_command;

@@ -10,9 +10,9 @@
 #include "version.h"
 
 static const struct command_info *const commands[] = {
-    &record_command, &report_command,   &export_command, &view_command,   &diff_command,
-    &top_command,    &stacks_command,   &memory_command, &agent_command,  &dump_command,
-    &ps_command,     &perf_map_command, &helper_command, &doctor_command,
+    &record_command, &report_command, &import_command,   &export_command, &view_command,
+    &diff_command,   &top_command,    &stacks_command,   &memory_command, &agent_command,
+    &dump_command,   &ps_command,     &perf_map_command, &helper_command, &doctor_command,
 };
 
 static void print_help(FILE *out)

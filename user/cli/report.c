@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "cli/cli.h"
+#include "import/import.h"
 #include "replay/replay.h"
 
 #define SHOWN_PROCESSES 16
@@ -141,7 +142,7 @@ static bool report_each(struct capture_reader *reader, const struct request *req
 static bool report_one(const char *path, const struct request *request,
                        const struct replay_options *replay, json_object *document, GError **error)
 {
-    g_autoptr(CaptureReader) reader = capture_reader_open(path, error);
+    g_autoptr(CaptureReader) reader = import_open(path, error);
 
     privileges_keep(0);
     return reader &&
@@ -159,7 +160,7 @@ static bool report_together(char **paths, struct replay_options replay, json_obj
     replay.progress.what = "reading";
     replay.progress.count = g_strv_length(paths);
     for (; *paths; paths++, replay.progress.index++) {
-        g_autoptr(CaptureReader) reader = capture_reader_open(*paths, error);
+        g_autoptr(CaptureReader) reader = import_open(*paths, error);
         g_autoptr(Tally) tally = tally_new();
         g_autoptr(Timeline) timeline =
             reader ? timeline_replay(reader, &replay, (struct sink *[]){&tally->sink, NULL}, error)

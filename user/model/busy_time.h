@@ -7,17 +7,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/clock.h"
+
 struct busy_time;
 
 struct stretch {
     uint64_t begin;
     uint64_t end;
 };
-
-static inline uint64_t elapsed(uint64_t from, uint64_t to)
-{
-    return to > from ? to - from : 0;
-}
 
 static inline uint64_t stretch_length(struct stretch stretch)
 {

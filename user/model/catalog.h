@@ -62,7 +62,7 @@ struct op {
     uint64_t program_id;        /* as in its record */
     bool has_assumed_shapes;    /* only some of its runs were seen to have `operand_shapes` */
     bool is_control_flow;
-    bool is_collective;
+    enum gpu_purpose purpose;
     enum eager_pass eager;
     bool is_inherited;                /* its scope and line are its neighbours' or its loop's */
     bool runs_once;                   /* in each execution */

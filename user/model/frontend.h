@@ -16,6 +16,8 @@ static inline unsigned frontend_bit_of(const struct record *record)
 {
     bool is_window = record->type == RECORD_WINDOW;
 
+    if (record->type == RECORD_START)
+        return record->start.imported & IMPORTED_FROM_TORCH ? 1U << FRONTEND_TORCH : 0;
     if (record->type == RECORD_ARRAYS && record->arrays.role != MEMORY_HOST)
         return record->arrays.role ? 1U << FRONTEND_TORCH : 0;
     if (record->type == RECORD_READING || (is_window && record->window.group == GROUP_LAUNCH))

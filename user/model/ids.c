@@ -113,8 +113,31 @@ static void join_call(struct ids *ids, struct op *op, const struct record *recor
     }
 }
 
+/* NULL unless the record leaves its op to a module's HLO, and that has it. */
+static struct op *find_in_hlo(const struct ids *ids, const struct record *record)
+{
+    struct program *program = NULL;
+
+    for (int by_name = 0; record->op.in_hlo && !program && by_name < 2; by_name++)
+        program =
+            programs_find(ids->programs, (uint32_t)record->op.pid, record->op.in_hlo == HLO_OF_GPU,
+                          record_string(record, 2), by_name ? 0 : record->op.program);
+
+    struct op *op = program ? program_op(program, ids->catalog, record_string(record, 3)) : NULL;
+    if (op && record->op.in_hlo == HLO_OF_CPU)
+        op->is_control_flow = record->op.is_control_flow;
+    return op;
+}
+
 static void take_op(struct ids *ids, const struct record *record)
 {
+    struct op *known = find_in_hlo(ids, record);
+
+    if (known) {
+        g_ptr_array_add(ids->ops, known);
+        return;
+    }
+
     struct op *op = catalog_new_op(ids->catalog, record_string(record, 2), record_string(record, 3),
                                    record_string(record, 0), record_string(record, 4));
     const struct stack *loop = ids_trace(ids, record->op.loop_traced_in);
@@ -136,7 +159,9 @@ static void take_op(struct ids *ids, const struct record *record)
         op->has_assumed_shapes = op->eager && *op->operand_shapes;
     op->program = programs_find(ids->programs, (uint32_t)record->op.pid, false, op->module,
                                 record->op.program);
-    op->flops = op->program ? program_flops(op->program, op->name) : 0;
+    op->flops = op->program && !record->op.flops ? program_flops(op->program, op->name)
+                                                 : (double)record->op.flops;
+    op->purpose = (enum gpu_purpose)MIN(record->op.purpose, FOR_COLLECTIVE);
     g_ptr_array_add(ids->ops, op);
 }
 

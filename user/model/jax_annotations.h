@@ -1,8 +1,6 @@
 /* The annotations that JAX puts on its own functions, and on steps. */
 #pragma once
 
-#define STEP_KEYWORD "step_num"
-
 enum jax_annotation {
     NOT_JAXS,
     JAX_TRACING,

@@ -18,7 +18,7 @@
 struct entry {
     const Hlo__Instruction *instruction;
     const Hlo__Computation *computation;
-    const struct op *op;
+    struct op *op;
     uint64_t look; /* of a fusion: equal if the code might be */
 };
 
@@ -191,7 +191,7 @@ static bool has_opcode_among(const struct entry *entry, const char *const *prefi
     return *prefixes;
 }
 
-static const struct op *op_of(struct program *program, struct catalog *catalog, struct entry *entry)
+static struct op *op_of(struct program *program, struct catalog *catalog, struct entry *entry)
 {
     static const char *const control_flow[] = {"while", "conditional", "call", NULL};
     static const char *const collectives[] = {"all-", "reduce-scatter", "collective-",
@@ -217,7 +217,7 @@ static const struct op *op_of(struct program *program, struct catalog *catalog, 
 
     op->program = program;
     op->is_inherited = hlo_is_inherited(module, own, members);
-    op->is_collective = has_opcode_among(entry, collectives);
+    op->purpose = has_opcode_among(entry, collectives) ? FOR_COLLECTIVE : FOR_COMPUTING;
     op->shape = catalog_text(catalog, own->shape.text);
     op->operand_shapes = catalog_text(catalog, operands);
     op->bytes = has_body ? 0 : (uint64_t)MIN(hlo_bytes_accessed(module, own), 1e18);
@@ -233,8 +233,7 @@ static const struct op *op_of(struct program *program, struct catalog *catalog, 
     return entry->op = op;
 }
 
-const struct op *program_op(struct program *program, struct catalog *catalog,
-                            const char *instruction)
+struct op *program_op(struct program *program, struct catalog *catalog, const char *instruction)
 {
     return op_of(program, catalog, g_hash_table_lookup(index_of(program)->by_name, instruction));
 }

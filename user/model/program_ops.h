@@ -7,8 +7,7 @@
 double program_flops(struct program *program, const char *instruction);
 
 /* NULL if there is no such instruction. */
-const struct op *program_op(struct program *program, struct catalog *catalog,
-                            const char *instruction);
+struct op *program_op(struct program *program, struct catalog *catalog, const char *instruction);
 
 /* The fusion that a GPU kernel is named after. NULL if another looks the same: XLA would run that
  * one kernel for both. */

@@ -59,7 +59,9 @@ struct process {
     bool has_missed_readings; /* between two of them, so the counters lack some launches */
     bool has_losses;
     bool uses_gpu;
-    uint64_t halted_ns; /* stopped, or in a frozen cgroup */
+    bool queues_eager_ops; /* some of its eager ops have had work on a GPU */
+    bool is_imported;      /* as for the timeline */
+    uint64_t halted_ns;    /* stopped, or in a frozen cgroup */
     bool has_op_gaps;
     bool sees_collections;         /* its samples say whether they are in a garbage collection */
     bool sees_collectives;         /* they were probed without a gap */
@@ -321,14 +323,9 @@ struct gpu_device {
     uint32_t number; /* below MAX_GPUS: its ordinal, unless another GPU has that */
     char *name;
     char *uuid;
+    char *vendor;
     uint64_t clock_khz, cores, bandwidth, memory, major, minor;
     struct device_work *work; /* private */
-};
-
-enum gpu_purpose {
-    FOR_COMPUTING,
-    FOR_TRANSFER, /* to or from the host, or another GPU */
-    FOR_COLLECTIVE,
 };
 
 /* A kernel, a copy or a memset. These are handed over late, and mostly in the order that they
@@ -351,6 +348,7 @@ struct gpu_work {
     bool op_is_known;
     bool is_inferred; /* the op is right only on average */
     bool is_first;    /* of its call's */
+    bool continues;   /* as in its record */
     bool begins_run;  /* of its op, which may have several kernels */
     const struct span_arg *args;
     size_t arg_count;
@@ -443,6 +441,7 @@ struct timeline {
     uint32_t cpus;
     unsigned frontends;  /* a bit for each that was seen */
     bool is_exact;       /* it was recorded with --exact */
+    bool is_imported;    /* from another profiler's trace, which has no scheduler's events */
     bool is_redacted;    /* it is for an output that may be passed on: see replay/redaction.h */
     bool lacks_evidence; /* that took away something which a report would print */
     uint64_t begin;

@@ -5,15 +5,7 @@
 
 #include <glib.h>
 
-static const char known_packages[] =
-    " flax equinox haiku keras penzai optax jaxopt optimistix lineax diffrax numpyro blackjax "
-    "distrax tensorflow_probability tensorflow torch transformers diffusers orbax grain chex "
-    "jaxtyping jax_plugins einops etils treescope numpy scipy ml_dtypes opt_einsum beartype "
-    "typeguard wrapt tqdm absl click fire hydra typer ray IPython ipykernel ipykernel_launcher "
-    "torchvision torchaudio torchmetrics lightning pytorch_lightning lightning_fabric accelerate "
-    "timm "
-    "peft deepspeed triton sympy "
-    "tornado traitlets zmq debugpy pytest _pytest pluggy ";
+#include "capture/python_frames.h"
 
 /* A capture may come from another machine or a container, so a path also matches further in. */
 static bool lies_under(const char *file, const char *path)
@@ -25,13 +17,6 @@ static bool lies_under(const char *file, const char *path)
     g_autofree char *part = g_build_path("/", anywhere, "/", NULL);
 
     return g_str_has_prefix(whole, prefix) || (*path != '/' && part[1] && strstr(whole, part));
-}
-
-static bool is_known(const char *package)
-{
-    g_autofree char *word = g_strdup_printf(" %.*s ", (int)strcspn(package, "/."), package);
-
-    return strstr(known_packages, word);
 }
 
 /* pip writes one into bin/ for each command of a package. */
@@ -52,7 +37,8 @@ enum code_rank user_code_rank(const char *file, char *const *chosen)
 
     packages = packages ? packages : g_strrstr(file, "/dist-packages/");
     if (packages)
-        return is_known(packages + strlen("/site-packages/")) ? RANK_LIBRARY : RANK_INSTALLED;
+        return python_is_known_package(packages + strlen("/site-packages/")) ? RANK_LIBRARY
+                                                                             : RANK_INSTALLED;
     if (is_launcher(file))
         return RANK_LIBRARY;
     /* Code that exec() was given may be a program's, or a dataclass's. */

@@ -75,5 +75,5 @@ void damage_explain(struct replay *replay, uint64_t unread_bytes)
                       "the capture ends early, after %s: jitscope was killed or is still "
                       "recording, or the file is truncated",
                       DURATION(timeline->end - timeline->begin));
-    timeline->quality.complete &= !unread_bytes && !replay->damage.first_at;
+    timeline->quality.complete &= !unread_bytes && !damage->first_at && !damage->is_in_trace;
 }

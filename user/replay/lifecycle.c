@@ -136,7 +136,9 @@ void lifecycle_take_thread(struct replay *replay, const struct record *record)
                                   record->thread.tid == record->thread.pid)) {
         if (old)
             end_thread(replay, old, record->time);
-        processes_add_thread(replay, record->thread.tid, record->time);
+
+        struct thread *fresh = processes_add_thread(replay, record->thread.tid, record->time);
+        fresh->found_at = fresh->work->seen_until = record->time;
     }
 
     struct thread *thread = processes_find_thread(replay, record->thread.pid, record->thread.tid);

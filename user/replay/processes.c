@@ -6,6 +6,7 @@ struct process *processes_add(struct replay *replay, uint64_t pid)
 
     process->pid = (uint32_t)pid;
     process->identity = (struct identity){{0}, "", "", "", ""};
+    process->is_imported = replay->timeline->is_imported;
     process->index = replay->timeline->processes->len;
     process->work = g_new0(struct process_work, 1);
     process->work->threads = g_ptr_array_new();

@@ -74,6 +74,7 @@ static void take_rest(struct replay *replay, const struct record *record)
 
     if (record->type == RECORD_STOP) {
         quality->complete = true;
+        replay->damage.is_in_trace = record->stop.is_partial;
     } else if (record->type == RECORD_COST) {
         quality->overhead =
             (double)record->cost.spent / (double)MAX(timeline->end - timeline->begin, 1);
@@ -165,6 +166,8 @@ static struct timeline *timeline_new(const struct record *start, char *const *us
     timeline->machine = g_strdup(record_string(start, 2));
     timeline->cpus = (uint32_t)start->start.cpus;
     timeline->is_exact = start->start.exact;
+    timeline->is_imported = start->start.imported;
+    timeline->frontends = frontend_bit_of(start);
     timeline->begin = timeline->end = MAX(start->time, 1); /* a time of 0 means "none" */
     timeline->unix_begin = start->start.unix_time;
     timeline->processes = g_ptr_array_new_with_free_func(lifecycle_free_process);

@@ -126,6 +126,7 @@ struct damage {
     uint64_t gaps;
     uint64_t gap_begin; /* of the latest */
     bool is_in_gap;
+    bool is_in_trace; /* that was imported, and a notice says so */
 };
 
 /* One group's windows, summed over all processes. */

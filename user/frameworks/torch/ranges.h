@@ -5,5 +5,3 @@
 
 void ranges_enter(const struct torch_process *process, const struct probe_event *event);
 void ranges_exit(const struct torch_process *process, const struct probe_event *event);
-
-enum step_claim ranges_claim(const char *name);

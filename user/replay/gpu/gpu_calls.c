@@ -245,6 +245,26 @@ static bool fits(const struct call *call, const struct launcher *maker, const st
             maker->module == call->launcher.module);
 }
 
+/* A trace has told the work's op, or only its module. */
+static void take_own_op(const struct process *process, struct launcher launcher,
+                        struct gpu_work *work)
+{
+    const struct stack *callers = launches_callers(process, work->op->module);
+
+    work->op_is_known = *work->op->name;
+    if (!work->op->eager)
+        work->source = launcher.source ? launcher.source : callers ? callers->source : NULL;
+}
+
+/* A step lasts until the work that it launched is done. */
+static void complete(struct replay *replay, const struct gpu_work *work, uint64_t launched_at)
+{
+    struct completion completion = {
+        .process = work->process, .launched_at = launched_at, .done_at = work->end};
+
+    EMIT(replay, completion, &completion);
+}
+
 void gpu_find_origin(struct replay *replay, struct process *process, uint64_t correlation,
                      struct gpu_work *work)
 {
@@ -267,6 +287,11 @@ void gpu_find_origin(struct replay *replay, struct process *process, uint64_t co
     }
 
     struct launcher launcher = found ? call->launcher : (struct launcher){0};
-    if (launcher.module || !eager_kernels_give_op(replay, process, launcher.eager_op, work))
+    if (work->op)
+        take_own_op(process, launcher, work);
+    else if (launcher.module || !eager_kernels_give_op(replay, process, launcher.eager_op, work))
         find_op(replay, calls, launcher, maker, work);
+    process->queues_eager_ops |= work->op && work->op->eager;
+    if (process->is_imported && (found ? work->op != NULL : calls->call_count == 0))
+        complete(replay, work, found ? call->begin : 0);
 }

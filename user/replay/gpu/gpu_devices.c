@@ -6,6 +6,7 @@
 #include "replay/gpu/gpu_idle.h"
 #include "replay/op_tracks.h"
 
+#define NVIDIA "Nvidia" /* as xprof has it */
 #define MAX_ORDINALS (4096 * MAX_GPUS)
 
 void gpu_free_device(void *data)
@@ -19,6 +20,7 @@ void gpu_free_device(void *data)
     g_free(device->work);
     g_free(device->name);
     g_free(device->uuid);
+    g_free(device->vendor);
     g_free(device);
 }
 
@@ -49,7 +51,8 @@ static struct gpu_device *find_device(struct replay *replay, uint64_t pid, uint6
             device = devices->pdata[i];
     if (!device) {
         device = NEW(struct gpu_device, .number = ordinal % MAX_GPUS, .name = g_strdup("GPU"),
-                     .uuid = g_steal_pointer(&id), .work = g_new0(struct device_work, 1));
+                     .vendor = g_strdup(NVIDIA), .uuid = g_steal_pointer(&id),
+                     .work = g_new0(struct device_work, 1));
         device->work->idle = idle_finder_new(device);
         device->work->first_codes = g_hash_table_new(NULL, NULL);
         device->work->lanes =
@@ -76,7 +79,9 @@ void gpu_take_device(struct replay *replay, const struct record *record)
         find_device(replay, record->device.pid, record->device.ordinal, record_string(record, 1));
 
     g_free(device->name);
+    g_free(device->vendor);
     device->name = g_strdup(record_string(record, 0));
+    device->vendor = g_strdup(*record_string(record, 2) ? record_string(record, 2) : NVIDIA);
     device->clock_khz = record->device.clock_khz;
     device->cores = record->device.cores;
     device->bandwidth = record->device.bandwidth;

@@ -58,8 +58,8 @@ static void hand_over(struct replay *replay, struct gpu_work *work)
                             canvas = op_tracks_new(replay, work->process, work->device));
     if (work->op && !g_hash_table_contains(device->first_codes, work->op))
         g_hash_table_insert(device->first_codes, (void *)work->op, (void *)work->code);
-    work->begins_run =
-        work->op_is_known && g_hash_table_lookup(device->first_codes, work->op) == work->code;
+    work->begins_run = work->op_is_known && !work->continues &&
+                       g_hash_table_lookup(device->first_codes, work->op) == work->code;
     idle_take_work(replay, device->idle, work);
     work->lane =
         take_lane(lanes, work->begin + 1, work->end); /* a graph's branches share a stream */
@@ -80,7 +80,9 @@ static void release(struct replay *replay, guint count)
 
 static enum gpu_purpose purpose_of(const struct gpu_work *work)
 {
-    if ((work->op && work->op->is_collective) || g_str_has_prefix(work->code->name, "nccl"))
+    if (work->op && work->op->purpose)
+        return work->op->purpose;
+    if (g_str_has_prefix(work->code->name, "nccl"))
         return FOR_COLLECTIVE;
     return work->kind == GPU_COPY && !g_str_equal(work->code->name, "MemcpyD2D") ? FOR_TRANSFER
                                                                                  : FOR_COMPUTING;
@@ -111,7 +113,9 @@ void gpu_take_work(struct replay *replay, const struct record *record)
                             .kind = (enum gpu_work_kind)record->work.kind,
                             .code = ids_frame(timeline->ids, record->work.frame),
                             .node = record->work.node,
-                            .bytes = record->work.bytes};
+                            .bytes = record->work.bytes,
+                            .op = ids_op(timeline->ids, record->work.op),
+                            .continues = record->work.continues};
 
     if (work.begin == work.end || !work.code || record->work.kind < GPU_KERNEL ||
         record->work.kind > GPU_MEMSET)

@@ -82,23 +82,24 @@ static void give_up_oldest(struct replay *replay, struct process_work *work)
     replay->unseen_executions += !work->had_executions; /* or else it was merely still queued */
 }
 
-void launches_begin(struct replay *replay, struct open_span *launch, struct open_span *dispatch)
+void launches_begin(struct replay *replay, struct open_span *launch, struct open_span *dispatch,
+                    uint64_t time)
 {
     struct process_work *work = launch->thread->process->work;
     const char *function = dispatch ? dispatch->name : "";
     size_t size = strlen(function) + 1;
     struct pending *pending = g_malloc0(sizeof(*pending) + size);
 
-    pending->launch = (struct launch){
-        .process = launch->thread->process,
-        .time = dispatch && !dispatch->flow_out ? dispatch->begin : replay->timeline->end,
-        .function = pending->function,
-        .callers = dispatch ? dispatch->callers : NULL,
-        .is_eager =
-            dispatch && (dispatch->is_eager || stack_has_mark(dispatch->callers, MARK_PRIMITIVE)),
-        .tid = launch->thread->tid,
-        .function_id = dispatch ? dispatch->function_id : 0,
-        .window = launch->thread->process->windows[GROUP_LAUNCH]};
+    pending->launch =
+        (struct launch){.process = launch->thread->process,
+                        .time = dispatch && !dispatch->flow_out ? dispatch->begin : time,
+                        .function = pending->function,
+                        .callers = dispatch ? dispatch->callers : NULL,
+                        .is_eager = dispatch && (dispatch->is_eager ||
+                                                 stack_has_mark(dispatch->callers, MARK_PRIMITIVE)),
+                        .tid = launch->thread->tid,
+                        .function_id = dispatch ? dispatch->function_id : 0,
+                        .window = launch->thread->process->windows[GROUP_LAUNCH]};
     work->launching_tid = launch->thread->tid;
     work->last_launch_at = pending->launch.time;
     pending->run_id = launch->key;

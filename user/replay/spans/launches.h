@@ -9,7 +9,8 @@
 uint32_t launches_identify_function(const struct open_span *dispatch);
 
 void launches_pause(struct replay *replay, const struct process *process);
-void launches_begin(struct replay *replay, struct open_span *launch, struct open_span *dispatch);
+void launches_begin(struct replay *replay, struct open_span *launch, struct open_span *dispatch,
+                    uint64_t time);
 void launches_rekey(struct open_span *launch, uint64_t key);
 const struct stack *launches_callers(const struct process *process, const char *module);
 

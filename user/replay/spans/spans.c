@@ -231,7 +231,7 @@ static void begin_span(struct replay *replay, struct thread *thread, const struc
             adopt_open_launch(replay, open);
         launches_execute(replay, open);
     } else if (open->kind == SPAN_LAUNCH) {
-        launches_begin(replay, open, innermost(thread, SPAN_DISPATCH, GROUP_LAUNCH));
+        launches_begin(replay, open, innermost(thread, SPAN_DISPATCH, GROUP_LAUNCH), record->time);
     } else if (open->kind == SPAN_COMPILE) {
         begin_compile(replay, open, record);
     }

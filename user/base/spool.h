@@ -1,5 +1,4 @@
-/* Sorts more events than fit in memory. XSpace wants them line by line and by their beginning,
- * while the timeline hands them over as they end. */
+/* Sorts more events than fit in memory. */
 #pragma once
 
 #include <stdbool.h>
@@ -21,6 +20,13 @@ struct spool *spool_new(int scratch, size_t memory);
 void spool_free(struct spool *spool);
 
 void spool_add(struct spool *spool, const struct spool_key *key, const void *data);
+
+/* Adds `shift` to the `begin` of each event that was added since the last call of this. */
+void spool_end_batch(struct spool *spool, uint64_t shift);
+
+/* After the last spool_add(): the data of the next event, which lasts until the next call and may
+ * not be aligned; or NULL. */
+const void *spool_next(struct spool *spool, struct spool_key *key);
 
 /* Writes the data of one line's events to `out`, in order. Call it for the lines in rising order,
  * after the last spool_add(). */

@@ -1,4 +1,4 @@
-#include "spool.h"
+#include "base/spool.h"
 
 #include <errno.h>
 #include <string.h>
@@ -20,6 +20,7 @@ struct run {
     uint64_t end;
     GByteArray *buffer;
     size_t taken;
+    uint64_t shift;
     struct spool_key key; /* of the next event, whose data is at `taken` */
     bool finished;
 };
@@ -32,6 +33,8 @@ struct spool {
     GArray *entries;
     GByteArray *data;
     GArray *runs;
+    guint batched;    /* runs that have their shift */
+    struct run *lent; /* its event is the caller's, and it has yet to advance */
     bool reading;
 };
 
@@ -134,11 +137,12 @@ static void advance(struct spool *spool, struct run *run)
     if (run->finished)
         return;
     memcpy(&run->key, run->buffer->data + run->taken, sizeof(run->key));
+    run->key.begin += run->shift;
     run->taken += sizeof(run->key);
     run->finished = !fill(spool, run, run->key.size);
 }
 
-/* A session is a few dozen runs at most, too few for a heap to pay. */
+/* There are a few dozen runs, too few for a heap to pay. */
 static struct run *first_run(const struct spool *spool)
 {
     struct run *first = NULL;
@@ -152,18 +156,47 @@ static struct run *first_run(const struct spool *spool)
     return first;
 }
 
-void spool_copy_line(struct spool *spool, uint32_t line, FILE *out)
+void spool_end_batch(struct spool *spool, uint64_t shift)
+{
+    write_run(spool);
+    while (spool->batched < spool->runs->len)
+        g_array_index(spool->runs, struct run, spool->batched++).shift = shift;
+}
+
+static struct run *peek(struct spool *spool)
 {
     if (!spool->reading) {
         write_run(spool);
+        g_array_unref(spool->entries); /* to give their memory back */
+        g_byte_array_unref(spool->data);
+        spool->entries = g_array_new(false, false, sizeof(struct entry));
+        spool->data = g_byte_array_new();
         for (size_t i = 0; i < spool->runs->len; i++)
             advance(spool, &g_array_index(spool->runs, struct run, i));
         spool->reading = true;
     }
-    for (struct run *run; (run = first_run(spool)) && run->key.line == line; advance(spool, run)) {
-        fwrite_unlocked(run->buffer->data + run->taken, 1, run->key.size, out);
-        run->taken += run->key.size;
+    if (spool->lent) {
+        spool->lent->taken += spool->lent->key.size;
+        advance(spool, g_steal_pointer(&spool->lent));
     }
+    return first_run(spool);
+}
+
+const void *spool_next(struct spool *spool, struct spool_key *key)
+{
+    struct run *run = peek(spool);
+
+    if (!run)
+        return NULL;
+    *key = run->key;
+    spool->lent = run;
+    return run->buffer->data + run->taken;
+}
+
+void spool_copy_line(struct spool *spool, uint32_t line, FILE *out)
+{
+    for (struct run *run; (run = peek(spool)) && run->key.line == line; spool->lent = run)
+        fwrite_unlocked(run->buffer->data + run->taken, 1, run->key.size, out);
 }
 
 int spool_error(const struct spool *spool)

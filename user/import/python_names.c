@@ -1,0 +1,82 @@
+#include "import/python_names.h"
+
+#include <string.h>
+
+#include "capture/python_frames.h"
+
+static const char standard_modules[] =
+    " _collections_abc _weakrefset abc argparse ast asyncio base64 bisect cProfile codecs "
+    "collections concurrent contextlib contextvars copy copyreg ctypes dataclasses datetime dis "
+    "encodings enum fnmatch fractions functools genericpath glob gzip hashlib heapq http importlib "
+    "inspect json linecache logging multiprocessing numbers os pathlib pickle posixpath pprint "
+    "queue random re runpy selectors shutil signal socket socketserver ssl string subprocess "
+    "tempfile textwrap threading tokenize traceback types typing unittest urllib uuid warnings "
+    "weakref zipfile ";
+
+/* jax.profiler gives no folder at all. These are JAX's files that a program calls directly. */
+static const char jax_modules[] =
+    " api api_util array array_constructors array_methods basearray config core dispatch dtypes "
+    "errors indexing lax lax_numpy linear_util mesh named_sharding pjit prng profiler pxla "
+    "reductions sharding sharding_impls slicing source_info_util stages traceback_util tree "
+    "tree_util ufunc_api ufuncs util xla_bridge ";
+
+static char *restore_path(const char *path, bool is_jaxs, bool is_inside_framework)
+{
+    const char *folder = "";
+
+    if (*path == '/' || *path == '<')
+        folder = "";
+    else if (python_path_begins_with(path, standard_modules))
+        folder = "…/lib/python3.x/";
+    else if (is_jaxs && (is_inside_framework || python_path_begins_with(path, jax_modules)))
+        folder = "…/jax/_src/";
+    else if (strchr(path, '/') && python_is_known_package(path))
+        folder = "…/site-packages/";
+    return g_strconcat(folder, path, NULL);
+}
+
+struct python_call python_names_parse(const char *name, bool is_inside_framework)
+{
+    bool is_jaxs = *name == '$';
+    const char *after = is_jaxs ? strrchr(name, ' ') : g_strrstr(name, "): ");
+    const char *line = after ? memrchr(name, is_jaxs ? ':' : '(', (size_t)(after - name)) : NULL;
+
+    if (!line)
+        return (struct python_call){.function = g_strdup(name + is_jaxs), .file = g_strdup("")};
+
+    g_autofree char *path = g_strndup(name + is_jaxs, (size_t)(line - name) - is_jaxs);
+    return (struct python_call){.function = g_strdup(after + (is_jaxs ? 1 : strlen("): "))),
+                                .file = restore_path(path, is_jaxs, is_inside_framework),
+                                .line = (uint32_t)g_ascii_strtoull(line + 1, NULL, 10)};
+}
+
+void python_names_find_wait(const char *name, struct trace_event *event)
+{
+    static const struct {
+        const char *torch; /* how the name begins, after "<built-in " */
+        const char *jax;   /* all of it */
+        enum wait_reason reason;
+    } waits[] = {
+        {"function sleep>", "$time sleep", WAIT_SLEEP},
+        {"method acquire of _thread.", "$<unknown> acquire", WAIT_LOCK},
+        {"method acquire of _multiprocessing.", "$_multiprocessing acquire", WAIT_LOCK},
+        {"method get of _queue.", "$_queue get", WAIT_LOCK},
+        {"method poll of select.", "$<unknown> poll", WAIT_PIPE},
+        {"function select>", "$select select", WAIT_PIPE},
+        {"method recv", "$<unknown> recv", WAIT_PIPE},
+        {"method _accept of ", "$<unknown> _accept", WAIT_PIPE},
+        {"function read>", "$posix read", WAIT_PIPE},
+        {"function waitpid>", "$posix waitpid", WAIT_CHILD},
+        {"function fsync>", "$posix fsync", WAIT_DISK},
+        {"method wait of PyCapsule", "$<unknown> block_until_ready", WAIT_RESULT},
+    };
+    bool is_built_in = g_str_has_prefix(name, "<built-in ");
+
+    for (size_t i = 0; (is_built_in || *name == '$') && i < G_N_ELEMENTS(waits); i++) {
+        if (is_built_in ? g_str_has_prefix(name + strlen("<built-in "), waits[i].torch)
+                        : g_str_equal(name, waits[i].jax)) {
+            event->is_wait = true;
+            event->wait = (uint8_t)waits[i].reason;
+        }
+    }
+}
