@@ -1,6 +1,7 @@
 #include "xspace_file.h"
 
 #include "base/spool.h"
+#include "import/own_xspace.h"
 #include "interner.h"
 #include "mark_cache.h"
 #include "wire.h"
@@ -21,7 +22,7 @@ enum plane_index {
     PLANE_COUNT = FIRST_GPU_PLANE + MAX_GPUS
 };
 
-static const char *const plane_names[] = {"/host:CPU", "/device:CUSTOM:Summary"};
+static const char *const plane_names[] = {"/host:CPU", SUMMARY_PLANE_NAME};
 
 /* The spool numbers lines so that each plane's come together. */
 #define SPOOL_LINE(plane, index) ((uint32_t)(plane) << 24 | (uint32_t)(index))

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "analysis/breakdown.h"
+#include "analysis/totals.h"
+#include "import/own_xspace.h"
 
 #define MAX_EVENTS 500000
 #define LINE_NAME "counters_op totals" /* the viewer hides what begins so */
@@ -10,6 +12,27 @@
 static bool is_listed(const struct cost_row *row)
 {
     return row->op && row->op->tf_op && !row->gpu_count && (row->cpu_ns || row->runs.value);
+}
+
+/* So that an import has the launches that were counted and not probed. */
+static void add_launches(struct xspace_file *file, const struct timeline *timeline,
+                         const struct tally *tally)
+{
+    g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func(g_free);
+    struct xspace_row line = {.track = LAUNCH_TOTALS_LINE, .place = XSPACE_HIDDEN};
+
+    totals_list(tally, SPAN_EXECUTION, rows);
+    EACH (const struct tally_row, row, rows)
+        if (row->launches.value && !count_is_estimate(&row->launches))
+            xspace_file_add(
+                file, &line,
+                &(struct xspace_event){.name = row->name,
+                                       .begin = timeline->begin,
+                                       .end = timeline->begin,
+                                       .args = &(struct span_arg){.key = "launches",
+                                                                  .type = ARG_UINT,
+                                                                  .natural = row->launches.value},
+                                       .arg_count = 1});
 }
 
 char *xspace_add_totals(struct xspace_file *file, const struct timeline *timeline,
@@ -21,6 +44,7 @@ char *xspace_add_totals(struct xspace_file *file, const struct timeline *timelin
     uint64_t divisor = 1;
     double runs = 0;
 
+    add_launches(file, timeline, tally);
     breakdown_by_op(timeline, tally, rows);
     for (size_t i = 0; i < rows->len; i++)
         if (is_listed(rows->pdata[i]))

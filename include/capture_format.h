@@ -102,6 +102,14 @@ enum gpu_purpose {
     FOR_COLLECTIVE = 2,
 };
 
+/* Where a device's work stands in a run of its op. */
+enum work_place {
+    WORK_ANYWHERE = 0,
+    WORK_FIRST = 1,
+    WORK_LATER = 2,
+    WORK_RESUMED = 3, /* the rest of one that had others inside it, as a loop on a TPU has */
+};
+
 enum hlo_home {
     HLO_NOWHERE = 0,
     HLO_OF_CPU = 1,
@@ -457,8 +465,8 @@ struct record {
         } call;              /* also NVTX_RANGE */
         struct {
             uint64_t pid, device, stream, duration, frame, correlation, kind, node, bytes;
-            uint64_t op;        /* or 0, and then its call tells */
-            uint64_t continues; /* it is the rest of an op that had others inside it */
+            uint64_t op;    /* or 0, and then its call tells */
+            uint64_t place; /* enum work_place */
         } work;
         struct {
             uint64_t pid, tid, id, original;

@@ -8,6 +8,7 @@
 
 struct breakdown {
     struct count runs; /* of the cost that is being split */
+    bool only_queues;  /* eager ops have their work on a GPU */
     GPtrArray *rows;
     GHashTable *by_key;
     GHashTable *keys; /* for rows that no one pointer identifies */
@@ -47,6 +48,13 @@ struct cost_row *breakdown_row(struct breakdown *breakdown, const void *key, con
     return row;
 }
 
+/* The time of an op's work itself, which is not that of queueing it. */
+static uint64_t work_ns(const struct breakdown *breakdown, const struct tally_cost *cost)
+{
+    return cost->gpu_ns +
+           (breakdown->only_queues && cost->op && cost->op->eager ? 0 : cost->cpu_ns);
+}
+
 void breakdown_charge(const struct breakdown *breakdown, struct cost_row *row,
                       const struct tally_cost *cost, double part, bool shared)
 {
@@ -65,11 +73,11 @@ void breakdown_charge(const struct breakdown *breakdown, struct cost_row *row,
                                           cost->gpu_runs, cost->gpu_runs > 0});
     row->apportioned_ns += part * (double)cost->cpu_ns;
     row->apportioned_gpu_ns += part * (double)cost->gpu_ns;
-    row->shared_ns += shared ? cost->cpu_ns + cost->gpu_ns : 0;
+    row->shared_ns += shared ? work_ns(breakdown, cost) : 0;
     row->op_ns += cost->op ? cost->cpu_ns : 0;
     row->shared |= shared;
     if (cost->op && cost->op->is_inherited)
-        row->inherited_ns += part * (double)(cost->cpu_ns + cost->gpu_ns);
+        row->inherited_ns += part * (double)work_ns(breakdown, cost);
     if (!cost->process)
         return;
 
@@ -134,7 +142,7 @@ static void split_by_op(struct breakdown *breakdown, const struct tally_cost *co
 void breakdown_charge_parts(const struct breakdown *breakdown, struct cost_row *row,
                             const struct tally_cost *cost, part_locator *locate)
 {
-    double time = (double)(cost->cpu_ns + cost->gpu_ns);
+    double time = (double)work_ns(breakdown, cost);
     double within = 0;
     bool shared = false;
     bool has_backward = false;
@@ -152,7 +160,7 @@ void breakdown_charge_parts(const struct breakdown *breakdown, struct cost_row *
         row->backward_ns += is_backward ? part->share * time : 0;
         row->self_ns += place == PART_OWN ? part->share * time : 0;
     }
-    row->whole_backward_ns += has_backward ? cost->cpu_ns + cost->gpu_ns : 0;
+    row->whole_backward_ns += has_backward ? work_ns(breakdown, cost) : 0;
     breakdown_charge(breakdown, row, cost, shared ? within : 1, shared);
 }
 
@@ -206,7 +214,7 @@ static void charge_source(struct breakdown *breakdown, const struct tally_cost *
         }
         own += part->share;
         if (part->source != source && !cost->op->is_inherited && !cost->is_called_back)
-            row->inherited_ns += part->share * (double)(cost->cpu_ns + cost->gpu_ns);
+            row->inherited_ns += part->share * (double)work_ns(breakdown, cost);
     }
     row->source = source;
     breakdown_charge(breakdown, row, cost, shared ? own : 1, shared);
@@ -266,6 +274,8 @@ void breakdown_split(const struct timeline *timeline, const struct tally *tally,
     struct breakdown breakdown = {.rows = rows, .by_key = by_key, .keys = keys};
 
     g_ptr_array_set_free_func(rows, free_row);
+    EACH (const struct process, process, timeline->processes)
+        breakdown.only_queues |= process->queues_eager_ops;
     EACH (const struct tally_cost, cost, tally->costs) {
         breakdown.runs = cost->process ? count_runs(tally, cost) : (struct count){0};
         add(&breakdown, cost);

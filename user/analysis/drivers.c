@@ -59,7 +59,8 @@ static void put_row(struct labelling *labelling, struct row row, double ns, enum
 }
 
 /* While work is in flight the job is getting on, whatever its driver does. Where CUPTI shows a GPU
- * to be idle, a wait for it is the host's own part of a call. */
+ * to be idle, a wait for it is the host's own part of a call, and so is an op that queues its work.
+ */
 static void label(struct labelling *labelling, struct row row)
 {
     const struct timeline *timeline = labelling->driver->timeline;
@@ -70,7 +71,9 @@ static void label(struct labelling *labelling, struct row row)
         is_measured ? busy_time_within(
                           gpu_activity_of(timeline->gpu_activity, process->pid, ALL_GPUS), extent)
                     : sample_table_busy_ns(labelling->table, process, BUSY_QUEUED, extent);
-    double busy_ns = row.ns * MAX(share(queued_ns, stretch_length(extent)), row.working);
+    bool only_queues = is_measured && process->queues_eager_ops;
+    double busy_ns =
+        row.ns * MAX(share(queued_ns, stretch_length(extent)), only_queues ? 0 : row.working);
 
     if (row.role == ROLE_SYNC)
         row.reason = WAIT_RESULT;
@@ -80,7 +83,7 @@ static void label(struct labelling *labelling, struct row row)
                                                stretch_length(extent));
 
     enum part part = own_part(&row);
-    if (is_measured && part == PART_EXECUTION && row.reason == WAIT_RESULT)
+    if (is_measured && part == PART_EXECUTION && (row.reason == WAIT_RESULT || only_queues))
         part = PART_DISPATCH;
     row.is_queued = !is_measured && process->uses_gpu && row.reason == WAIT_RESULT;
     if (part == PART_COMPILE || row.reason == WAIT_STOPPED ||

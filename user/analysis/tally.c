@@ -277,7 +277,7 @@ static void add_gpu_work(struct sink *sink, const struct gpu_work *work)
                                                             .device = work->device,
                                                             .role = work->op ? ROLE_OP : ROLE_GPU});
 
-    cost->gpu_count += !work->continues;
+    cost->gpu_count += work->place != WORK_RESUMED;
     cost->gpu_ns += length;
     cost->gpu_runs += work->begins_run;
     cost->copied_bytes += work->kind == GPU_COPY ? work->bytes : 0;
@@ -289,6 +289,7 @@ static void add_gpu_work(struct sink *sink, const struct gpu_work *work)
         row->by_device = g_new0(struct device_times, 1);
     row->by_device->ns[work->device->number] += length;
     row->gpu_ns += length;
+    row->is_scope = work->op->eager;
 }
 
 static void add_gpu_idle(struct sink *sink, const struct gpu_idle *idle)

@@ -74,7 +74,8 @@ struct tally_row {
     struct gpu_idle idle;           /* in a row of idle time: one of its gaps */
     bool guessed;                   /* the module's name comes from its function's */
     bool has_gaps;                  /* in which some of its spans may have been missed */
-    bool is_scope;                  /* it is only the outermost scope of eager ops */
+    bool lacks_cpu_time;
+    bool is_scope; /* it is only the outermost scope of eager ops */
 };
 
 /* The samples that agree in all that a view asks about, or one process's runs of one op. */

@@ -41,6 +41,7 @@ static void merge(struct tally_row *sum, const struct tally_row *part)
     sum->gpu_ns += part->gpu_ns;
     for (size_t i = 0; part->by_device && i < MAX_GPUS; i++)
         sum->by_device->ns[i] += part->by_device->ns[i];
+    sum->lacks_cpu_time |= part->process && part->process->is_imported;
     sum->is_scope |= part->is_scope;
     sum->guessed |= part->guessed;
     sum->has_gaps |= spans.most > spans.observed || !spans.is_known;

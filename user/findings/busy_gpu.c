@@ -35,6 +35,14 @@ static bool awaits_gpu(const struct row *row, const void *unused)
     return row->is_queued && (row->reason == WAIT_RESULT || row->reason == WAIT_OTHER);
 }
 
+/* A full queue holds a host back inside its calls, where no wait may be seen. */
+static bool runs_ahead(const struct step_series *series)
+{
+    const struct step *usual = series ? steps_quantile(series, 0.5) : NULL;
+
+    return usual && elapsed(usual->called.begin, usual->time.begin) > step_length(usual);
+}
+
 /* A host that never waits for its GPUs is what sets the pace, however many of them it keeps busy.
  */
 static bool host_is_held_back(const struct driver *driver, struct stretch stretch)
@@ -48,7 +56,7 @@ static bool host_is_held_back(const struct driver *driver, struct stretch stretc
         if (busy && (double)busy_time_within(busy, stretch) >= FULL_GPU_SHARE * awaited.whole_ns)
             return true;
     }
-    return awaited.time.min_ns >= AWAITED_SHARE * awaited.whole_ns;
+    return runs_ahead(driver->series) || awaited.time.min_ns >= AWAITED_SHARE * awaited.whole_ns;
 }
 
 struct finding find_busy_gpu(const struct facts *facts, const struct driver *driver)
@@ -57,8 +65,7 @@ struct finding find_busy_gpu(const struct facts *facts, const struct driver *dri
     bool is_measured = gpu_activity_of(driver->timeline->gpu_activity, process->pid, ALL_GPUS);
     double busy = driver_gpu_share(driver);
 
-    if (busy < GPU_SHARE ||
-        !host_is_held_back(driver, driver->series ? driver->series->steady : driver->steady))
+    if (busy < GPU_SHARE || !host_is_held_back(driver, driver_stepping(driver)))
         return NO_FINDING;
     return (struct finding){
         .kind = "gpu_bound",

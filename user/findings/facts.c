@@ -75,11 +75,18 @@ static bool is_queued(const struct row *row, const void *unused)
     return row->is_queued;
 }
 
+struct stretch driver_stepping(const struct driver *driver)
+{
+    struct stretch steady = driver->series ? driver->series->steady : driver->steady;
+
+    steady.end = MIN(steady.end, driver->life.end); /* its work may outlast it */
+    return steady;
+}
+
 /* CUPTI sees no work that was queued before it started, and nor do the steps. */
 double driver_gpu_share(const struct driver *driver)
 {
-    struct match match = account_match(
-        driver, driver->series ? driver->series->steady : driver->steady, is_queued, NULL);
+    struct match match = account_match(driver, driver_stepping(driver), is_queued, NULL);
 
     return share(match.time.ns, match.whole_ns);
 }

@@ -80,6 +80,7 @@ static inline double match_percent(const struct match *match)
 }
 
 /* How much of its steps' time a GPU is busy or, if that was not measured, has work queued. */
+struct stretch driver_stepping(const struct driver *driver); /* or else steady */
 double driver_gpu_share(const struct driver *driver);
 
 /* What a driver's calls are counted by: "a step" if none went uncounted, or else "a second".

@@ -115,6 +115,7 @@ static void enter_op(struct converter *converter, struct context *context,
     context->op.name = event->name;
     context->op.shapes = event->detail;
     context->op.flops = event->bytes;
+    context->op.begin = event->begin;
     context->xla_op = event->op;
     push(converter, context,
          converter_frame(converter, FRAME_NATIVE, event->op ? event->op->name : event->name, ""));

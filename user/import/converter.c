@@ -141,6 +141,6 @@ uint32_t converter_xla_op(struct converter *converter, const struct trace_proces
                           .bytes = op->bytes,
                           .flops = op->flops,
                           .purpose = op->purpose,
-                          .in_hlo = op->is_described ? HLO_NOWHERE : process->hlo},
+                          .in_hlo = op->is_described && *op->op_name ? HLO_NOWHERE : process->hlo},
                    STRINGS(op->op_name, "", op->module, op->name, root, op->shape, op->operands)});
 }

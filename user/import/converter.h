@@ -12,6 +12,7 @@ struct converter {
     uint64_t shaped_ops;
     struct call *calls; /* see device_work.c */
     uint32_t calls_written;
+    uint64_t seen_runs[4093]; /* of eager ops; a prime, since times may be whole microseconds */
 };
 
 void converter_init(struct converter *converter, struct trace *trace,
@@ -56,6 +57,7 @@ struct eager_op {
     const char *name; /* NULL outside any op */
     const char *shapes;
     uint64_t flops;
+    uint64_t begin;
 };
 
 /* These give an op's id in the capture. */

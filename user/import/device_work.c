@@ -5,6 +5,7 @@
 
 #define CALL_SLOTS (1U << 17) /* correlation ids count up, so the low bits will do */
 #define MAX_NESTING 64
+#define ANONYMOUS "(anonymous namespace)::"
 
 struct call {
     const struct trace_thread *thread; /* NULL if the slot is empty */
@@ -47,7 +48,8 @@ static void write_device(const struct converter *converter, const struct trace_e
     struct trace_device *device = work->device;
     g_autofree char *id =
         g_strdup_printf("%u:%" PRIu64, work->process->pid, device->record.device.ordinal);
-    const char *strings[] = {*device->name ? device->name : "GPU", id, device->vendor};
+    g_autofree char *plain = g_strconcat(device->vendor, *device->vendor ? " " : "", "GPU", NULL);
+    const char *strings[] = {*device->name ? device->name : plain, id, device->vendor};
     struct record record = device->record;
 
     record.time = work->begin;
@@ -81,6 +83,14 @@ static const struct call *write_call(struct converter *converter, const struct t
     return call;
 }
 
+/* "void at::add_kernel<4>(int)" is at::add_kernel. */
+static const char *shorten(struct trace *trace, const char *kernel)
+{
+    kernel += g_str_has_prefix(kernel, "void ") ? strlen("void ") : 0;
+    kernel += g_str_has_prefix(kernel, ANONYMOUS) ? strlen(ANONYMOUS) : 0;
+    return trace_sized_text(trace, kernel, strcspn(kernel, "<("));
+}
+
 /* Work that Python launches by itself, as a Triton kernel or a graph is, is an op of its own. */
 static uint32_t find_op(struct converter *converter, const struct trace_event *work,
                         const struct call *call)
@@ -92,31 +102,46 @@ static uint32_t find_op(struct converter *converter, const struct trace_event *w
 
     struct eager_op op = call->op;
     if (!op.name)
-        op.name = strstr(call->name, "Graph") || strchr(work->name, '(') ? call->name : work->name;
+        op.name = strstr(call->name, "Graph") ? call->name : shorten(converter->trace, work->name);
     return converter_eager_op(converter, work->process, &op);
 }
 
+/* One run of an eager op may make several calls, and each of those may queue several kernels. */
+static enum work_place find_place(struct converter *converter, const struct call *call)
+{
+    if (!call || !call->has_op)
+        return WORK_ANYWHERE;
+
+    uint64_t run = (call->op.name ? call->op.begin : call->begin) + call->thread->tid;
+    uint64_t *seen = &converter->seen_runs[run % G_N_ELEMENTS(converter->seen_runs)];
+    bool is_first = *seen != run;
+
+    *seen = run;
+    return is_first ? WORK_FIRST : WORK_LATER;
+}
+
 static void write_work(struct converter *converter, const struct trace_event *work, uint64_t end,
-                       bool continues)
+                       bool is_resumed)
 {
     if (!work->device->is_written)
         write_device(converter, work);
 
     const struct call *call = write_call(converter, work);
-    converter_write(converter,
-                    (struct record){.type = RECORD_GPU_WORK,
-                                    .time = end,
-                                    .work = {.pid = work->process->pid,
-                                             .device = work->device->record.device.ordinal,
-                                             .stream = work->stream,
-                                             .duration = end - work->begin,
-                                             .frame = converter_frame(converter, FRAME_GPU,
-                                                                      work->name, work->detail),
-                                             .correlation = call ? call->correlation : 0,
-                                             .kind = work->work_kind,
-                                             .bytes = work->bytes,
-                                             .op = find_op(converter, work, call),
-                                             .continues = continues}});
+    converter_write(
+        converter,
+        (struct record){
+            .type = RECORD_GPU_WORK,
+            .time = end,
+            .work = {.pid = work->process->pid,
+                     .device = work->device->record.device.ordinal,
+                     .stream = work->stream,
+                     .duration = end - work->begin,
+                     .frame = converter_frame(converter, FRAME_GPU, work->name, work->detail),
+                     .correlation = call ? call->correlation : 0,
+                     .kind = work->work_kind,
+                     .bytes = work->bytes,
+                     .op = find_op(converter, work, call),
+                     .place = is_resumed ? WORK_RESUMED : find_place(converter, call)}});
 }
 
 /* Writes the time up to `time`, each part as the innermost op's, so that none counts twice. */

@@ -81,6 +81,8 @@ static bool is_op(struct reader *reader, const char *name, json_object *args,
 
     if (g_str_has_prefix(name, STEP_NAME "#")) /* before PyTorch 1.13, ranges were ops */
         return is_range(reader, name, args, event);
+    if (g_str_equal(name, "record_param_comms")) /* only a note on the collective around it */
+        return false;
     event->kind = g_str_has_prefix(name, BACKWARD_PREFIX) ? EVENT_BACKWARD : EVENT_EAGER_OP;
     if (event->kind == EVENT_BACKWARD)
         event->name += strlen(BACKWARD_PREFIX);

@@ -50,6 +50,34 @@ struct python_call python_names_parse(const char *name, bool is_inside_framework
                                 .line = (uint32_t)g_ascii_strtoull(line + 1, NULL, 10)};
 }
 
+/* A trace lacks the built-in calls that were under way when it began, and JAX's lacks its own. */
+static void find_waiting_function(const char *name, struct trace_event *event)
+{
+    static const struct {
+        const char *file;
+        const char *function;
+        enum wait_reason reason;
+    } waits[] = {
+        {"threading.py", " wait", WAIT_LOCK},
+        {"threading.py", " _wait_for_tstate_lock", WAIT_LOCK},
+        {"selectors.py", " select", WAIT_PIPE},
+        {"multiprocessing/connection.py", " _recv", WAIT_PIPE},
+        {"concurrent/futures/thread.py", " _worker", WAIT_LOCK},
+        {"socket.py", " accept", WAIT_PIPE},
+        {"api.py", " block_until_ready", WAIT_RESULT},
+        {"api.py", " try_to_block", WAIT_RESULT},
+    };
+
+    name += *name == '$';
+    for (size_t i = 0; i < G_N_ELEMENTS(waits); i++) {
+        if (*name == *waits[i].file && g_str_has_prefix(name, waits[i].file) &&
+            g_str_has_suffix(name, waits[i].function)) {
+            event->is_wait = true;
+            event->wait = (uint8_t)waits[i].reason;
+        }
+    }
+}
+
 void python_names_find_wait(const char *name, struct trace_event *event)
 {
     static const struct {
@@ -72,6 +100,7 @@ void python_names_find_wait(const char *name, struct trace_event *event)
     };
     bool is_built_in = g_str_has_prefix(name, "<built-in ");
 
+    find_waiting_function(name, event);
     for (size_t i = 0; (is_built_in || *name == '$') && i < G_N_ELEMENTS(waits); i++) {
         if (is_built_in ? g_str_has_prefix(name + strlen("<built-in "), waits[i].torch)
                         : g_str_equal(name, waits[i].jax)) {

@@ -61,7 +61,7 @@ static void read_plane(struct xspace *space, struct xplane *plane)
         xplane_visit_modules(plane, add_module);
     else if (is_host)
         xspace_read_host(space, plane);
-    if (space->is_own && (is_host || g_str_equal(name, SUMMARY_PLANE)))
+    if (space->is_own && (is_host || g_str_equal(name, SUMMARY_PLANE_NAME)))
         xspace_read_gaps(space, plane);
 }
 
@@ -73,7 +73,8 @@ void xspace_read(struct xspace *space)
     process->source = IMPORTED_FROM_JAX;
     read_notes(space);
     for (struct xplane *plane; (plane = xplane_next(space, &rest)); xplane_free(plane))
-        space->is_own |= !space->only_devices && g_str_equal(xplane_name(plane), SUMMARY_PLANE);
+        space->is_own |=
+            !space->only_devices && g_str_equal(xplane_name(plane), SUMMARY_PLANE_NAME);
     rest = space->bytes;
     for (struct xplane *plane; (plane = xplane_next(space, &rest)); xplane_free(plane))
         read_plane(space, plane);

@@ -6,6 +6,7 @@
 #include "import/xspace_ops.h"
 
 #define MAX_RUNS 1000000 /* of one device; the ops of any later ones are in none */
+#define MOST_ROUNDED_NS 16
 #define UNKNOWN_MODULE "(unknown module)"
 
 /* One run of a module on a TPU. */
@@ -118,10 +119,22 @@ static void use_device_clock(struct device_clock *clock, struct xevent *event)
     event->length_ps = length;
 }
 
+/* Some ops last a nanosecond or two, so what one run loses to rounding goes to the op's next. */
+static void round_length(struct trace_event *work, const struct xevent *event, uint64_t *last_end)
+{
+    uint64_t ps = event->length_ps + event->type->owed_ps;
+
+    if (elapsed(work->begin, *last_end) <= MOST_ROUNDED_NS)
+        work->begin = MAX(work->begin, *last_end);
+    work->end = *last_end = work->begin + ps / 1000;
+    event->type->owed_ps = (uint16_t)(ps % 1000);
+}
+
 static void read_ops(struct xspace *space, struct xplane *plane, struct xline *line,
                      struct trace_device *device, GArray *runs)
 {
     struct device_clock clock = {0};
+    uint64_t last_end = 0;
 
     for (struct xevent event; xevent_next(plane, line, &event);) {
         uint64_t listed_at = xevent_times(space, line, &event).begin;
@@ -136,6 +149,7 @@ static void read_ops(struct xspace *space, struct xplane *plane, struct xline *l
         event.type->is_known = run;
 
         struct trace_event work = xevent_times(space, line, &event);
+        round_length(&work, &event, &last_end);
         work.kind = EVENT_WORK;
         work.work_kind = GPU_KERNEL;
         work.device = device;

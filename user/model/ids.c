@@ -126,6 +126,8 @@ static struct op *find_in_hlo(const struct ids *ids, const struct record *record
     struct op *op = program ? program_op(program, ids->catalog, record_string(record, 3)) : NULL;
     if (op && record->op.in_hlo == HLO_OF_CPU)
         op->is_control_flow = record->op.is_control_flow;
+    if (op && record->op.purpose == FOR_TRANSFER)
+        op->purpose = FOR_TRANSFER;
     return op;
 }
 

@@ -348,8 +348,8 @@ struct gpu_work {
     bool op_is_known;
     bool is_inferred; /* the op is right only on average */
     bool is_first;    /* of its call's */
-    bool continues;   /* as in its record */
-    bool begins_run;  /* of its op, which may have several kernels */
+    enum work_place place;
+    bool begins_run; /* of its op, which may have several kernels */
     const struct span_arg *args;
     size_t arg_count;
 };

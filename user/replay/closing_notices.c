@@ -180,7 +180,7 @@ static void explain_results(struct replay *replay)
              "%.0f%% of the samples of the framework's work could not be given an op, so ops, "
              "scopes and lines are too low (`jitscope doctor -p PID` checks its build)",
              100 * unattributed);
-    if (scopeless > MOST_UNEXPLAINED)
+    if (scopeless > MOST_UNEXPLAINED && !timeline->is_imported)
         NOTE(replay, "no_scope percent",
              "%.0f%% of the ops' time has no scope, and is under " NO_SCOPE, 100 * scopeless);
     if (replay->user_code && !catalog_has_chosen_code(timeline->catalog))
@@ -210,7 +210,8 @@ static void explain_gpu_ops(struct replay *replay)
                "has a module but no op. In a CUDA graph that was built before the recording, and "
                "not built again, a library's kernel, or one that identical ops share, does not "
                "tell its op (record from the job's start)");
-    note_share(replay, "gpu_time_without_line - percent", replay->gpu_ns_without_line,
+    note_share(replay, "gpu_time_without_line - percent",
+               replay->timeline->is_imported ? 0 : replay->gpu_ns_without_line,
                "has an op but no scope or no line");
     note_share(replay, "gpu_time_without_module - percent", replay->gpu_ns_without_module,
                "is in kernels that no op was seen to queue");

@@ -160,7 +160,7 @@ struct process_work {
     struct record *identity;  /* has the strings */
     GHashTable *function_ids; /* see launches_identify_function() */
     uint32_t last_function_id;
-    uint32_t launching_tid;  /* of the latest launch */
+    uint32_t launching_tid;  /* of the latest launch, or eager op of Python's */
     uint64_t done_launch_at; /* when the latest launch whose work is done was made */
     uint64_t last_launch_at;
     uint32_t halted_threads;

@@ -129,6 +129,19 @@ static void put_findings(json_object *document, GPtrArray *list)
     }
 }
 
+/* The tables call any accelerator a GPU. */
+static void print_devices(const GPtrArray *devices)
+{
+    const char *name = devices->len ? ((const struct gpu_device *)devices->pdata[0])->name : "";
+
+    EACH (const struct gpu_device, device, devices)
+        name = g_str_equal(device->name, name) ? name : "GPU";
+
+    g_autofree char *shown = text_for_terminal(name);
+    if (*name)
+        printf(", %u × %s", devices->len, shown);
+}
+
 static void print_heading(const struct timeline *timeline, const struct tally *tally)
 {
     g_autofree char *length = text_from_duration(timeline->end - timeline->begin);
@@ -139,6 +152,7 @@ static void print_heading(const struct timeline *timeline, const struct tally *t
 
     printf("%s on %s: %u process%s, %u thread%s", length, host, processes,
            processes == 1 ? "" : "es", timeline->threads->len, plural(timeline->threads->len));
+    print_devices(timeline->gpus);
     EACH (const struct compile_row, row, tally->compiles->rows) {
         count += row->count;
         ns += COMPILE_TOTAL(row);

@@ -145,7 +145,7 @@ static void add_annotation_cells(const void *data, struct table *table)
     view_add_count(table, &row->spans);
     view_add_range(table, &row->spans);
     add_span_times(table, row);
-    table_add_time(table, row->own_cpu_ns, !row->has_gaps);
+    table_add_time(table, row->own_cpu_ns, !row->has_gaps && !row->lacks_cpu_time);
     g_autofree char *cut = g_strdup_printf(" (%" PRIu64 " truncated)", row->truncated);
     table_add(table, "%s%s%s", row->name, row->kind == SPAN_NATIVE ? " (--probe)" : "",
               row->truncated > 1 ? cut : "");
@@ -161,7 +161,7 @@ static void add_annotation_fields(const void *data, json_object *object)
                   : row->kind == SPAN_RANGE ? "range"
                                             : "annotation");
     view_put_count(object, &row->spans);
-    json_put_known(object, "cpu_ns", row->own_cpu_ns, !row->has_gaps);
+    json_put_known(object, "cpu_ns", row->own_cpu_ns, !row->has_gaps && !row->lacks_cpu_time);
     put_span_times(object, row, &row->spans);
 }
 
@@ -193,13 +193,15 @@ static void add_thread_cells(const void *data, struct table *table)
 {
     const struct thread *thread = data;
     uint64_t life = MAX(MAX(thread_life(thread), thread->cpu_ns), 1);
+    bool is_known = !thread->process->is_imported;
 
     table_add(table, "%u", thread->process->pid);
     table_add(table, "%u", thread->tid);
-    table_add_time(table, thread->cpu_ns, true);
-    table_add(table, "%.1f%%", 100.0 * (double)thread->cpu_ns / (double)life);
-    table_add_time(table, thread->runnable_ns, true);
-    table_add(table, "%" PRIu64 "%s", thread->switches, thread->estimated ? "+" : "");
+    table_add_time(table, thread->cpu_ns, is_known);
+    table_add(table, is_known ? "%.1f%%" : "-", 100.0 * (double)thread->cpu_ns / (double)life);
+    table_add_time(table, thread->runnable_ns, is_known);
+    table_add(table, is_known ? "%" PRIu64 "%s" : "-", thread->switches,
+              thread->estimated ? "+" : "");
     table_add(table, "%s", thread->name);
 }
 
@@ -213,10 +215,10 @@ static void add_thread_fields(const void *data, json_object *object)
     json_put_filled(object, "container", identity_container(&thread->process->identity));
     json_put_filled(object, "pod", thread->process->identity.pod);
     json_put_filled(object, "namespace", thread->process->identity.namespace);
-    json_put_count(object, "count", thread->switches);
-    json_put_count(object, "cpu_ns", thread->cpu_ns);
+    json_put_known(object, "count", thread->switches, !thread->process->is_imported);
+    json_put_known(object, "cpu_ns", thread->cpu_ns, !thread->process->is_imported);
     json_put_count(object, "wall_ns", thread_life(thread));
-    json_put_count(object, "runnable_ns", thread->runnable_ns);
+    json_put_known(object, "runnable_ns", thread->runnable_ns, !thread->process->is_imported);
     if (thread->estimated)
         json_put_flag(object, "estimated", true);
 }
@@ -239,7 +241,7 @@ const struct view module_view = {
 
 const struct view annotation_view = {
     .name = "annotation",
-    .headings = ">COUNT,?>RANGE,>TOTAL,>MEAN,>MAX,>OWN CPU,ANNOTATION",
+    .headings = ">COUNT,?>RANGE,>TOTAL,>MEAN,>MAX,?>OWN CPU,ANNOTATION",
     .if_empty = "No annotations were recorded.",
     .summary_rows = 3,
     .list = list_annotations,

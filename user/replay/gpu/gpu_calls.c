@@ -108,13 +108,17 @@ static struct launcher find_launcher(const struct replay *replay, const struct t
                                            : NULL};
 }
 
-/* XLA has threads of its own for transfers, and for each of several devices. */
+/* XLA has threads of its own for transfers and for each of several devices, and PyTorch for the
+ * backward pass. */
 static const struct thread *python_thread_behind(struct replay *replay, const struct thread *thread)
 {
     const struct thread *latest = g_hash_table_lookup(
         replay->threads, GUINT_TO_POINTER(thread->process->work->launching_tid));
 
-    return thread->dispatches || !latest || latest->process != thread->process ? thread : latest;
+    return thread->dispatches || thread->runs_python || !latest ||
+                   latest->process != thread->process
+               ? thread
+               : latest;
 }
 
 /* What XLA's own thread copies may be for any Python thread, such as one that prefetches. */

@@ -58,8 +58,10 @@ static void hand_over(struct replay *replay, struct gpu_work *work)
                             canvas = op_tracks_new(replay, work->process, work->device));
     if (work->op && !g_hash_table_contains(device->first_codes, work->op))
         g_hash_table_insert(device->first_codes, (void *)work->op, (void *)work->code);
-    work->begins_run = work->op_is_known && !work->continues &&
-                       g_hash_table_lookup(device->first_codes, work->op) == work->code;
+    work->begins_run =
+        work->op_is_known &&
+        (work->place ? work->place == WORK_FIRST
+                     : g_hash_table_lookup(device->first_codes, work->op) == work->code);
     idle_take_work(replay, device->idle, work);
     work->lane =
         take_lane(lanes, work->begin + 1, work->end); /* a graph's branches share a stream */
@@ -115,7 +117,7 @@ void gpu_take_work(struct replay *replay, const struct record *record)
                             .node = record->work.node,
                             .bytes = record->work.bytes,
                             .op = ids_op(timeline->ids, record->work.op),
-                            .continues = record->work.continues};
+                            .place = (enum work_place)MIN(record->work.place, WORK_RESUMED)};
 
     if (work.begin == work.end || !work.code || record->work.kind < GPU_KERNEL ||
         record->work.kind > GPU_MEMSET)

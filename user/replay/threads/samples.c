@@ -144,6 +144,8 @@ void replay_take_sample(struct replay *replay, const struct record *record)
     if (sample.op) {
         thread->process->work->sampled_op = sample.op;
         thread->process->work->sampled_op_at = sample.time;
+        if (sample.op->eager && thread->runs_python)
+            thread->process->work->launching_tid = thread->tid;
         if (!sample.op->eager)
             launches_notice_running(replay, thread->process, sample.op->module);
     }

@@ -36,7 +36,8 @@ static struct surroundings look_around(struct catalog *catalog, const struct thr
             around.annotation = catalog_text(catalog, open->name);
         if (open->callers && !around.call)
             around.call = open->callers->source;
-        around.is_dispatching |= open->kind == SPAN_DISPATCH || open->kind == SPAN_EXECUTION;
+        around.is_dispatching |=
+            open->kind == SPAN_DISPATCH || open->kind == SPAN_EXECUTION || open->kind == SPAN_THUNK;
         around.is_compiling |= span_is_compiling(open);
     }
     return around;
@@ -56,12 +57,14 @@ static bool is_transferring(const struct stack *stack)
 
 static struct activity activity_in(const struct sample *sample)
 {
-    return (struct activity){
-        sample->role == ROLE_COMPILER || sample->role == ROLE_TORCH_COMPILER ? IDLE_COMPILE
-        : is_transferring(sample->stack)                                     ? IDLE_TRANSFER
-        : sample->role == ROLE_RUNTIME || sample->role == ROLE_SYNC          ? IDLE_DISPATCH
-                                                                             : IDLE_PYTHON,
-        .source = sample->source};
+    return (struct activity){sample->role == ROLE_COMPILER || sample->role == ROLE_TORCH_COMPILER
+                                 ? IDLE_COMPILE
+                             : is_transferring(sample->stack) ? IDLE_TRANSFER
+                             : sample->role == ROLE_RUNTIME || sample->role == ROLE_SYNC ||
+                                     (sample->op && sample->op->eager)
+                                 ? IDLE_DISPATCH
+                                 : IDLE_PYTHON,
+                             .source = sample->source};
 }
 
 static struct activity activity_asleep(enum wait_reason reason, const struct stack *stack)
@@ -93,10 +96,11 @@ static struct activity find_activity(const struct thread *thread, const struct s
         return (struct activity){IDLE_SCHEDULER, work->is_halted ? WAIT_STOPPED : WAIT_CPU};
     if (around->is_dispatching && !(sample && work->sampled.cause == IDLE_TRANSFER))
         return (struct activity){IDLE_DISPATCH, work->asleep_since ? WAIT_RESULT : WAIT_OTHER,
-                                 around->call};
+                                 around->call || !sample ? around->call : sample->source};
     if (work->asleep_since)
         return activity_asleep(work->wait_reason, work->wait_stack);
-    if (thread->process->work->windows[GROUP_LAUNCH].state == WINDOW_ON)
+    if (thread->process->work->windows[GROUP_LAUNCH].state == WINDOW_ON ||
+        thread->process->is_imported)
         return sample ? work->sampled : (struct activity){IDLE_PYTHON};
     work->sampled.is_estimate = true;
     return work->sampled;
@@ -134,7 +138,7 @@ void thread_activity_note_span(struct replay *replay, struct thread *thread, uin
 void thread_activity_note(struct replay *replay, struct thread *thread, uint64_t time,
                           const struct sample *sample)
 {
-    if (thread->dispatches)
+    if (thread->dispatches || thread->runs_python)
         add_moment(replay, thread, time, sample, false);
 }
 
@@ -147,8 +151,25 @@ static size_t count_until(const struct thread *thread, uint64_t time)
 
 #define MOMENT(thread, index) (&g_array_index((thread)->work->moments, struct moment, index))
 
+/* Where the scheduler is not recorded, nothing has told of the sleep yet. */
+static void add_sleep(struct thread *thread, const struct wait *sleep)
+{
+    struct moment after = thread_activity_at(thread, UINT64_MAX);
+    struct moment during = {.time = sleep->begin, .launcher = after.launcher};
+
+    if (!after.time || after.time > sleep->begin || after.activity.cause == IDLE_UNKNOWN ||
+        thread->work->moments->len + 2 >= MAX_MOMENTS)
+        return;
+    during.activity.annotation = after.activity.annotation;
+    after.time = sleep->end;
+    after.is_edge = false;
+    g_array_append_vals(thread->work->moments, (struct moment[]){during, after}, 2);
+}
+
 void thread_activity_explain_sleep(struct thread *thread, const struct wait *sleep)
 {
+    if (sleep->end > sleep->begin)
+        add_sleep(thread, sleep);
     for (size_t i = MAX(count_until(thread, sleep->begin), 1) - 1;
          i < count_until(thread, sleep->end); i++) {
         struct activity *activity = &MOMENT(thread, i)->activity;
