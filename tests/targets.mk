@@ -113,7 +113,7 @@ fuzz:
 	@$(VENV)/python tests/fuzz/run.py $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 # Each writes its tables into docs/performance.md.
-BENCHMARKS := slowdown parts growth arrays tensors commands footprint findings fleet
+BENCHMARKS := slowdown parts growth arrays tensors commands footprint findings fleet imports
 bench:
 	$(require_root)
 	$(call prepare,bench,all $(TOOLS) $(STANDINS) $(CALLS))

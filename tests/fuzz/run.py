@@ -4,6 +4,7 @@ The seeds come from real jobs. What a target learns is kept in build/fuzz/corpus
 crashes it, hangs it or takes too much memory in build/fuzz/found.
 """
 
+import gzip
 import os
 import re
 import struct
@@ -13,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "e2e"))
+from support import traces
 from support.gpu import RIG, on_driver, on_rig
 from support.processes import JOBS, ROOT, Job, Recording
 
@@ -74,12 +76,30 @@ def request_seeds():
         )
 
 
+def trace_seeds():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for stacks in True, False:
+            events = traces.kineto_events(1, stacks)
+            yield (text := traces.write_kineto(folder / "a", events, rank=0).read_bytes())
+        yield from (gzip.compress(text), text.decode().encode("utf-16"))
+        yield traces.write_tpu(folder / "a", 5).read_bytes()
+        for python, words, env in (
+            (sys.executable, ["inside.nested", 1], {}),
+            (RIG, ["gpu.steps", 1], on_rig()),
+        ):
+            job = Job([python, JOBS / "run.py", "profiled.job", folder / words[0], *words], env)
+            job.read(), job.proceed(), job.kill()
+        yield from (path.read_bytes() for path in folder.rglob("*.xplane.pb"))
+
+
 def helper_seeds():
     yield b"".join(struct.pack("<II", 200, kind) + struct.pack("<Q", 1) * 24 for kind in range(8))
 
 
 SEEDS = {
     "capture": capture_seeds,
+    "traces": trace_seeds,
     "requests": request_seeds,
     "helper": helper_seeds,
     "libraries": lambda: [(ROOT / "build/tests/e2e/jobs/calls").read_bytes()],

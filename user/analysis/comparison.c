@@ -12,7 +12,8 @@
 #include "model/scope_names.h"
 
 #define LEAST_STEPS 4
-#define LEAST_CHANGE 0.01 /* of a step */
+#define LEAST_TRACED_STEPS 2 /* of an imported trace, which has few, and all exactly */
+#define LEAST_CHANGE 0.01    /* of a step */
 #define MAX_LOOPS 16
 
 static guint hash_line(const void *line)
@@ -61,13 +62,13 @@ static bool survey(void *context, size_t run, const struct pass *pass, GError **
     struct comparison *comparison = surveyor->comparison;
     const struct timeline *timeline = pass->timeline;
     const char *path = pass->path;
-    GPtrArray *loops = run_loops_list(pass->whole, LEAST_STEPS);
+    unsigned least = timeline->is_imported ? LEAST_TRACED_STEPS : LEAST_STEPS;
+    GPtrArray *loops = run_loops_list(pass->whole, least);
 
     g_ptr_array_add(surveyor->surveys, loops);
     if (loops->len == 0)
         return fail(
-            error, "%s has fewer than %d whole steps (%s)", capture_reader_path(pass->reader),
-            LEAST_STEPS,
+            error, "%s has fewer than %u whole steps (%s)", path, least,
             timeline->quality.complete
                 ? comparison->step
                       ? "check the name after --step"

@@ -77,11 +77,18 @@ static double quantile(size_t freedom)
     return 2.17 + 3.4 / ((double)freedom - 1);
 }
 
+/* Student's t again, where a side has only two or three steps. */
+static double count_errors(size_t stretches)
+{
+    return stretches > 3 ? STANDARD_ERRORS : stretches == 3 ? 5.6 : 14.1;
+}
+
 struct difference noise_compare(struct runs before, struct runs after, bool is_timed)
 {
     struct estimate a = estimate_side(before);
     struct estimate b = estimate_side(after);
-    double within = STANDARD_ERRORS * sqrt(a.variance + b.variance);
+    size_t fewest = MIN(before.counts[0], after.counts[0]);
+    double within = count_errors(fewest) * sqrt(a.variance + b.variance);
     double steady = STANDARD_ERRORS * sqrt(a.median_variance + b.median_variance);
     double shift = b.median - a.median;
     bool has_runs = before.count > 1 && after.count > 1;
@@ -93,7 +100,8 @@ struct difference noise_compare(struct runs before, struct runs after, bool is_t
 
     /* A pause or a phase in both runs makes their means uncertain, and yet the usual step may have
      * changed beyond doubt. */
-    if (is_timed && fabs(shift) > MAX(steady, DRIFT * a.median) && shift * (b.mean - a.mean) > 0)
+    if (is_timed && fewest > 3 && fabs(shift) > MAX(steady, DRIFT * a.median) &&
+        shift * (b.mean - a.mean) > 0)
         within = MIN(within, steady * a.mean / MAX(a.median, 1));
     return (struct difference){a.mean, b.mean, MAX(within, between)};
 }

@@ -5,7 +5,19 @@
 #include <sys/stat.h>
 
 #include "cli/cli.h"
+#include "import/import.h"
 #include "replay/replay.h"
+
+static struct capture_reader *open_capture(const char *path, GError **error)
+{
+    if (!import_is_needed(path))
+        return capture_reader_open(path, error);
+    fail(error,
+         "%s is another profiler's trace (`jitscope import` makes a capture of it, and "
+         "exports that)",
+         path);
+    return NULL;
+}
 
 static bool holds_another_capture(const struct outdir *dir, const char *capture)
 {
@@ -20,7 +32,7 @@ static int export(const char *source, const char *output, unsigned formats,
                   struct export_options options)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(CaptureReader) reader = capture_reader_open(source, &error);
+    g_autoptr(CaptureReader) reader = open_capture(source, &error);
 
     if (!reader)
         return cli_fail(error);
@@ -58,7 +70,7 @@ static int merge(char *const *sources, const char *output, unsigned formats,
     g_autoptr(GError) error = NULL;
 
     for (char *const *source = sources; *source; source++) {
-        struct capture_reader *reader = capture_reader_open(*source, &error);
+        struct capture_reader *reader = open_capture(*source, &error);
 
         if (!reader)
             return cli_fail(error);

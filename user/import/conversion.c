@@ -47,7 +47,7 @@ static void write_reading(const struct conversion *conversion, const struct trac
 static void begin_process(const struct conversion *conversion, const struct trace_process *process)
 {
     const struct converter *converter = &conversion->converter;
-    g_autofree char *name = g_path_get_basename(process->file);
+    const char *name = process->source == IMPORTED_FROM_JAX ? "jax.profiler" : "torch.profiler";
     uint64_t time = conversion->begin;
 
     converter_write(converter, (struct record){.type = RECORD_PROCESS,

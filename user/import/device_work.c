@@ -60,7 +60,8 @@ static void write_device(const struct converter *converter, const struct trace_e
     device->is_written = true;
 }
 
-/* Only its work says which device a call is for, so it is written with the first of that. */
+/* Only its work says which device a call is for, so it is written with the first of that. Where
+ * the device's clock is ahead, it is moved to before that work. */
 static const struct call *write_call(struct converter *converter, const struct trace_event *work)
 {
     struct call *call = slot_of(converter, work);
@@ -73,7 +74,7 @@ static const struct call *write_call(struct converter *converter, const struct t
     converter_write(
         converter,
         (struct record){.type = RECORD_GPU_CALL,
-                        .time = call->end,
+                        .time = call->end - elapsed(work->begin - 1, call->begin),
                         .call = {.pid = work->process->pid,
                                  .tid = call->thread->tid,
                                  .duration = call->end - call->begin,

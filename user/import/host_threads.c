@@ -16,6 +16,7 @@
 #define MOST_TICKS 200000
 #define SAMPLES_PER_TICK 8 /* on average, over all threads */
 #define LEAST_PERIOD_NS 1000
+#define LONGEST_SILENCE NS_PER_MS
 
 struct open_event {
     struct trace_event event;
@@ -30,7 +31,8 @@ struct open_event {
 struct host_thread {
     struct trace_thread *thread;
     GArray *open;
-    guint known;            /* how many of those have their context worked out */
+    guint known; /* how many of those have their context worked out */
+    uint64_t called_at;
     uint64_t waiting_since; /* or 0 */
 };
 
@@ -57,6 +59,8 @@ struct host_threads {
     uint64_t spans;
     GRand *random;
 };
+
+static const struct open_event outside = {.event.kind = EVENT_PYTHON};
 
 #define OPEN(work, index) (&g_array_index((work)->open, struct open_event, index))
 
@@ -226,15 +230,19 @@ static void close_event(struct host_threads *threads, struct host_thread *work, 
     begin_wait(work, time);
 }
 
-/* Events need not nest: a range begins inside one call of Python's, and ends inside another. Each
- * open event knows which of those up to it ends first. */
-static void find_first_ends(struct host_thread *work, guint from)
+/* Events need not nest: a range begins inside one call of Python's, and ends inside another. So
+ * what an open event knows of those up to it is worked out again when one of them ends. */
+static void look_outward(struct host_thread *work, guint from)
 {
     for (guint i = from; i < work->open->len; i++) {
-        guint before = i ? OPEN(work, i - 1)->first_to_end : 0;
+        struct open_event *open = OPEN(work, i);
+        const struct open_event *outer = i ? open - 1 : &outside;
 
-        OPEN(work, i)->first_to_end =
-            OPEN(work, before)->event.end < OPEN(work, i)->event.end ? before : i;
+        open->first_to_end =
+            OPEN(work, outer->first_to_end)->event.end < open->event.end ? outer->first_to_end : i;
+        open->is_in_launch = outer->is_in_launch || open->event.kind == EVENT_LAUNCH;
+        open->is_in_runtime =
+            outer->is_in_runtime || open->event.kind >= EVENT_DISPATCH || open->event.is_wait;
     }
 }
 
@@ -246,8 +254,18 @@ static void close_until(struct host_threads *threads, struct host_thread *work, 
         if (OPEN(work, first)->event.end > time)
             return;
         close_event(threads, work, first);
-        find_first_ends(work, first);
+        look_outward(work, first);
     }
+}
+
+/* Python makes calls all the time. A thread that makes none may be in a wait that has no known
+ * name, and only for one that drives the job is that time needed. */
+static bool is_silent(const struct host_thread *work, uint64_t time)
+{
+    const struct trace_thread *thread = work->thread;
+
+    return !thread->runs_ops && thread->tid != thread->process->pid &&
+           time > work->called_at + LONGEST_SILENCE;
 }
 
 static void write_sample(struct host_threads *threads, struct host_thread *work, uint64_t time)
@@ -257,7 +275,7 @@ static void write_sample(struct host_threads *threads, struct host_thread *work,
 
     if (context.role == ROLE_PYTHON && thread->process->work->open_backwards)
         context.role = ROLE_RUNTIME; /* it is in backward(), or else holds that up */
-    if (!thread->runs_python && context.role != ROLE_OP)
+    if (thread->runs_python ? is_silent(work, time) : context.role != ROLE_OP)
         return;
     converter_write(threads->converter,
                     (struct record){.type = RECORD_SAMPLE,
@@ -432,16 +450,15 @@ static void note_origins(struct host_threads *threads, struct host_thread *work,
 
 static void open_event(struct host_threads *threads, const struct sorted_event *next)
 {
-    static const struct open_event nothing = {.event.kind = EVENT_PYTHON};
     const struct trace_event *event = &next->event;
 
-    if (is_noise(event, &nothing))
+    if (is_noise(event, &outside) || event->end <= event->begin)
         return;
 
     struct host_thread *work = wake(threads, event->thread, event->begin);
     close_until(threads, work, event->begin);
 
-    const struct open_event *outer = work->open->len ? OPEN(work, work->open->len - 1) : &nothing;
+    const struct open_event *outer = work->open->len ? OPEN(work, work->open->len - 1) : &outside;
     struct open_event open = {.event = *event,
                               .is_in_runtime = outer->is_in_runtime ||
                                                event->kind >= EVENT_DISPATCH || event->is_wait,
@@ -449,12 +466,13 @@ static void open_event(struct host_threads *threads, const struct sorted_event *
     note_origins(threads, work, event);
     if (work->open->len == MAX_OPEN || is_noise(event, outer))
         return;
-    if (outer->event.is_wait && event->kind >= EVENT_RUNTIME && !event->is_wait) {
+    if (outer->event.is_wait && outer->event.wait == WAIT_RESULT && !is_op(event)) {
         open.event.is_wait = true;
         open.event.wait = outer->event.wait;
     }
     if (event->kind == EVENT_RANGE && event->thread->has_python && event->wait != WAIT_RESULT)
         open.event.is_wait = false; /* the calls inside it tell when it waits */
+    work->called_at = event->begin;
     end_wait(threads, work, event->begin);
     choose_span(threads, work, &open, outer);
     if (open.span)
@@ -462,7 +480,7 @@ static void open_event(struct host_threads *threads, const struct sorted_event *
     event->process->work->open_backwards +=
         event->kind == EVENT_BACKWARD && !event->thread->runs_python;
     g_array_append_val(work->open, open);
-    find_first_ends(work, work->open->len - 1);
+    look_outward(work, work->open->len - 1);
     begin_wait(work, event->begin);
 }
 
@@ -509,5 +527,5 @@ void host_threads_take(struct host_threads *threads, const struct sorted_event *
     begin_span(threads, work, &open, next);
     open.event.thread = lane;
     g_array_append_val(work->open, open);
-    find_first_ends(work, work->open->len - 1);
+    look_outward(work, work->open->len - 1);
 }

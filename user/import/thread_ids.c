@@ -20,6 +20,8 @@ static int compare_threads(const void *left, const void *right)
 
     if (a->runs_python != b->runs_python)
         return LARGER_FIRST(a->runs_python, b->runs_python);
+    if (a->runs_ops != b->runs_ops)
+        return LARGER_FIRST(a->runs_ops, b->runs_ops);
     return a->events != b->events ? LARGER_FIRST(a->events, b->events)
                                   : SMALLER_FIRST(a->own_id, b->own_id);
 }

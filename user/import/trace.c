@@ -119,11 +119,13 @@ void trace_end_file(struct trace *trace, struct trace_process *process)
 {
     process->epoch = process->epoch < MAX_TIME ? process->epoch : 0;
     spool_end_batch(trace->spool, process->epoch);
+    if (process->stopped_at > process->begin && process->stopped_at < process->end)
+        process->end = MAX(process->stopped_at, process->work_end);
     process->begin += process->epoch;
     process->end += process->epoch;
     EACH_VALUE (struct trace_thread, thread, process->threads) {
         thread->begin += process->epoch;
-        thread->end += process->epoch;
+        thread->end = MAX(MIN(thread->end + process->epoch, process->end), thread->begin);
     }
 }
 
@@ -219,10 +221,12 @@ void trace_add(struct trace *trace, const struct trace_event *event, const void 
     }
     if (is_timed)
         widen(&process->begin, &process->end, event);
+    if (is_timed && event->kind != EVENT_PYTHON)
+        process->work_end = MAX(process->work_end, event->end + 1);
     if (event->thread) {
         widen(&event->thread->begin, &event->thread->end, event);
         event->thread->events++;
-        event->thread->runs_ops |= event->kind >= EVENT_EAGER_OP && event->kind <= EVENT_XLA_OP;
+        event->thread->runs_ops |= event->kind >= EVENT_EAGER_OP && event->kind <= EVENT_DISPATCH;
     }
     if (event->kind == EVENT_WORK)
         event->device->has_work = true;
@@ -243,7 +247,7 @@ bool trace_next(struct trace *trace, struct sorted_event *next)
     memcpy((char *)&next->event + UNSTORED, data, STORED);
     next->turn = key.line == TIMED_LINE ? key.begin : 0;
     next->event.begin = next->turn - delay_of(next->event.kind);
-    next->event.end = next->event.begin + MAX(key.length, 1);
+    next->event.end = MIN(next->event.begin + MAX(key.length, 1), next->event.process->end);
     next->extra = data + STORED;
     next->extra_size = key.size - STORED;
     return true;

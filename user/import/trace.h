@@ -55,8 +55,8 @@ struct trace_thread {
     uint64_t begin;  /* of its events */
     uint64_t end;
     uint64_t events;
-    bool has_python; /* the trace has its Python calls */
-    bool runs_ops;
+    bool has_python;          /* the trace has its Python calls */
+    bool runs_ops;            /* or dispatches */
     bool runs_python;         /* whether or not it has those */
     struct host_thread *work; /* see host_threads.h */
 };
@@ -83,6 +83,8 @@ struct trace_process {
     uint64_t epoch; /* the Unix time that its events count from, or 0 */
     uint64_t begin; /* of its events, as Unix times once the file has been read */
     uint64_t end;
+    uint64_t stopped_at; /* when Python told the profiler to stop, which can take seconds; or 0 */
+    uint64_t work_end;   /* of all but Python's calls */
     GHashTable *threads; /* by their own ids */
     GHashTable *devices; /* by their ordinals */
     GHashTable *ops;

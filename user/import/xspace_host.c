@@ -170,6 +170,8 @@ static bool fill_in(struct host *host, const struct xevent *own, struct trace_ev
     switch (event->kind) {
     case EVENT_PYTHON:
         event->thread->has_python = event->thread->runs_python = true;
+        if (event->name[1] == 'p' && g_str_has_suffix(event->name, " stop_trace"))
+            event->process->stopped_at = event->begin;
         return true;
     case EVENT_DISPATCH:
         return event->thread->runs_python = true;

@@ -17,6 +17,7 @@
 #define FIRST_CALL_SLOTS 1024
 #define MAX_CALL_SLOTS (1U << 18)
 #define MAX_NODES 1000000
+#define GRAPH_OP "command_buffer"
 #define UNKNOWN_OP "(unknown op)"
 
 struct call {
@@ -231,7 +232,7 @@ static void find_op(struct replay *replay, struct gpu_calls *calls, struct launc
     calls->asked = launcher;
 
     const char *name = maker ? maker->op : work->node ? NULL : launcher.op;
-    if (name && g_str_has_prefix(name, "command_buffer"))
+    if (name && g_str_has_prefix(name, GRAPH_OP))
         name = NULL;
     if (calls->program)
         work->op = name ? program_op(calls->program, catalog, name)
@@ -250,14 +251,23 @@ static bool fits(const struct call *call, const struct launcher *maker, const st
 }
 
 /* A trace has told the work's op, or only its module. */
-static void take_own_op(const struct process *process, struct launcher launcher,
+static void take_own_op(struct replay *replay, struct gpu_calls *calls, struct launcher launcher,
                         struct gpu_work *work)
 {
-    const struct stack *callers = launches_callers(process, work->op->module);
+    const struct op *op = work->op;
+    const struct stack *callers = launches_callers(work->process, op->module);
 
-    work->op_is_known = *work->op->name;
-    if (!work->op->eager)
-        work->source = launcher.source ? launcher.source : callers ? callers->source : NULL;
+    work->op_is_known = true;
+    if (op->eager)
+        return;
+    work->source = launcher.source ? launcher.source : callers ? callers->source : NULL;
+    if (*op->name && !g_str_has_prefix(op->name, GRAPH_OP))
+        return;
+    work->op = NULL;
+    find_op(
+        replay, calls,
+        (struct launcher){.module = op->module, .program = op->program_id, .source = work->source},
+        NULL, work);
 }
 
 /* A step lasts until the work that it launched is done. */
@@ -292,7 +302,7 @@ void gpu_find_origin(struct replay *replay, struct process *process, uint64_t co
 
     struct launcher launcher = found ? call->launcher : (struct launcher){0};
     if (work->op)
-        take_own_op(process, launcher, work);
+        take_own_op(replay, calls, launcher, work);
     else if (launcher.module || !eager_kernels_give_op(replay, process, launcher.eager_op, work))
         find_op(replay, calls, launcher, maker, work);
     process->queues_eager_ops |= work->op && work->op->eager;
