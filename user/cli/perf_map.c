@@ -50,9 +50,9 @@ static bool read_kernels(pid_t pid, GString *text, size_t *count, GError **error
 
     if (!inspection)
         return false;
-    EACH_FRAMEWORK (id, visit_generated)
+    EACH_FRAMEWORK (id, code)
         found |=
-            !failure && frameworks[id]->visit_generated(inspection, add_functions, &map, &failure);
+            !failure && frameworks[id]->code->visit_code(inspection, add_functions, &map, &failure);
     *count = map.count;
     if (failure)
         return fail(error, "%s", failure->message);

@@ -75,12 +75,12 @@ void frameworks_read_memory(struct memory_readers *readers, const struct facts *
     if (snapshot->part == MEMORY_PAGES)
         read_pages(snapshot);
     for (unsigned id = FRAMEWORK_COUNT; id-- > 0 && !snapshot->taken_at;)
-        if (frameworks[id]->read_memory)
-            frameworks[id]->read_memory(&readers->states[id], facts, snapshot);
+        if (frameworks[id]->memory)
+            frameworks[id]->memory->read(&readers->states[id], facts, snapshot);
 }
 
 void frameworks_forget_memory(struct memory_readers *readers)
 {
-    EACH_FRAMEWORK (id, forget_memory)
-        g_clear_pointer(&readers->states[id], frameworks[id]->forget_memory);
+    EACH_FRAMEWORK (id, memory)
+        g_clear_pointer(&readers->states[id], frameworks[id]->memory->forget);
 }

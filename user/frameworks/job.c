@@ -23,8 +23,8 @@ static uint64_t mark_code(const struct job *job)
 {
     uint64_t mark = 0;
 
-    EACH_FRAMEWORK (id, mark_code)
-        mark += frameworks[id]->mark_code(job->states[id]);
+    EACH_FRAMEWORK (id, code)
+        mark += frameworks[id]->code->mark_code(job->states[id]);
     return mark;
 }
 
@@ -54,8 +54,8 @@ const struct place *job_find_place(const struct job *job, uint64_t address)
 {
     struct image *image = code_map_find(job->code, &address);
 
-    EACH_FRAMEWORK (id, find_code)
-        image = image ? image : frameworks[id]->find_code(job->states[id], address);
+    EACH_FRAMEWORK (id, code)
+        image = image ? image : frameworks[id]->code->find_code(job->states[id], address);
     if (image && !image_is_prepared(image)) {
         BOOK_AS_READING(job);
         image_prepare(image, code_map_quota(job->code));
@@ -109,8 +109,8 @@ void job_read_maps(struct job *job)
 void job_read_code(struct job *job)
 {
     job_read_maps(job);
-    EACH_FRAMEWORK (id, look_for_code)
-        frameworks[id]->look_for_code(job->states[id], true);
+    EACH_FRAMEWORK (id, code)
+        frameworks[id]->code->look_for_code(job->states[id], true);
 }
 
 static const struct place *find_place(struct code_finder *finder, uint64_t address, bool is_guess)
@@ -120,8 +120,8 @@ static const struct place *find_place(struct code_finder *finder, uint64_t addre
 
     if (place || is_guess)
         return place;
-    EACH_FRAMEWORK (id, look_for_code)
-        frameworks[id]->look_for_code(job->states[id], false);
+    EACH_FRAMEWORK (id, code)
+        frameworks[id]->code->look_for_code(job->states[id], false);
     if (!job_find_place(job, address) && job->now >= job->code_checked_at + MAP_READ_INTERVAL) {
         job->code_checked_at = job->now;
         job_read_code(job);
@@ -134,8 +134,8 @@ static const struct place *guess_place(struct code_finder *finder, uint64_t addr
     const struct job *job = (struct job *)finder;
     const struct place *place = NULL;
 
-    EACH_FRAMEWORK (id, guess_code)
-        place = place ? place : frameworks[id]->guess_code(job->states[id], address);
+    EACH_FRAMEWORK (id, code)
+        place = place ? place : frameworks[id]->code->guess_code(job->states[id], address);
     return place;
 }
 
@@ -181,8 +181,7 @@ void job_inherit(struct job *job, const struct job *parent)
 {
     struct facts facts = {0};
 
-    EACH_FRAMEWORK (id, is_inherited)
-        facts.of[id] = parent->facts.of[id];
+    facts.of[FRAMEWORK_INTERPRETER] = parent->facts.of[FRAMEWORK_INTERPRETER];
     job_take_facts(job, &facts);
     job->parent = parent->pid;
     job->parent_program = parent->program;
@@ -214,14 +213,13 @@ void job_take_facts(struct job *job, const struct facts *facts)
     g_clear_pointer(&job->facts.counts, process_counts_release);
     job->facts = *facts;
     job->facts.counts = facts->counts ? g_atomic_rc_box_acquire(facts->counts) : NULL;
-    EACH_FRAMEWORK (id, take_facts)
-        frameworks[id]->take_facts(job->states[id]);
+    job_take_change(job, JOB_HAS_NEW_FACTS);
 }
 
 void job_take_change(struct job *job, enum job_change change)
 {
-    EACH_FRAMEWORK (id, take_change)
-        frameworks[id]->take_change(job->states[id], change);
+    EACH_FRAMEWORK (id, events)
+        frameworks[id]->events->take_change(job->states[id], change);
 }
 
 void job_ask_for_snapshot(const struct job *job)

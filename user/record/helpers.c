@@ -80,8 +80,10 @@ static struct connection_request make_request(const struct helpers *helpers,
 {
     struct connection_request request = {helpers->options.gpu, helpers->options.keeps_cupti};
 
-    EACH_FRAMEWORK (id, describe_for_helper)
-        frameworks[id]->describe_for_helper(facts, &request);
+    EACH_FRAMEWORK (id, code)
+        frameworks[id]->code->ask_for_modules(facts, &request);
+    EACH_FRAMEWORK (id, devices)
+        frameworks[id]->devices->ask_for_work(facts, &request);
     if (helpers->options.keeps_graphs)
         request.plugin.evict_graphs = 0;
     return request;

@@ -7,43 +7,38 @@
 
 #define MAX_COPIED_BYTES (16U << 20) /* between two listings */
 
-/* The interpreter of the process whose threads are being copied. */
-struct interpreter {
+/* The process whose threads are being copied. */
+struct open_process {
     struct process_memory memory;
-    const struct framework *framework;
-    void *state; /* or NULL */
+    void *state; /* the interpreter's, or NULL */
 };
 
-static void close_interpreter(struct interpreter *interpreter)
+static void close_process(struct open_process *process)
 {
-    if (interpreter->state)
-        interpreter->framework->close_threads(g_steal_pointer(&interpreter->state));
+    if (process->state)
+        the_interpreter.close_threads(g_steal_pointer(&process->state));
 }
 
-static void turn_to(struct interpreter *interpreter, const struct loader *loader,
-                    struct drain *drain, pid_t pid)
+static void turn_to(struct open_process *process, const struct loader *loader, struct drain *drain,
+                    pid_t pid)
 {
     g_autofree struct record *notice = NULL;
 
-    if (interpreter->memory.pid == pid)
+    if (process->memory.pid == pid)
         return;
 
-    close_interpreter(interpreter);
-    interpreter->memory = process_memory(pid);
-    EACH_FRAMEWORK (id, open_threads) {
-        interpreter->framework = frameworks[id];
-        if ((interpreter->state = frameworks[id]->open_threads(loader, pid, &notice)))
-            break;
-    }
+    close_process(process);
+    process->memory = process_memory(pid);
+    process->state = the_interpreter.open_threads(loader, pid, &notice);
     if (notice)
         drain_record(drain, notice);
 }
 
-static struct stack_event *copy_thread(struct interpreter *interpreter,
+static struct stack_event *copy_thread(struct open_process *process,
                                        const struct thread_snapshot *thread,
                                        enum snapshot_scope scope)
 {
-    struct memory *memory = &interpreter->memory.memory;
+    struct memory *memory = &process->memory.memory;
     uint64_t bottom = thread->registers[REGISTER_SP] - RED_ZONE;
     struct stack_event head = {
         .header = {.type = EVENT_WAIT, .pid = thread->pid, .tid = thread->tid},
@@ -52,9 +47,8 @@ static struct stack_event *copy_thread(struct interpreter *interpreter,
         .wait = thread->wait,
         .kernel_depth = scope == SNAPSHOT_STACKS ? thread->kernel_depth : 0};
 
-    if (interpreter->state)
-        interpreter->framework->read_thread(interpreter->state, thread->thread_pointer,
-                                            &head.python);
+    if (process->state)
+        the_interpreter.read_thread(process->state, thread->thread_pointer, &head.python);
     if (scope == SNAPSHOT_PYTHON && head.python.depth == 0)
         return NULL;
 
@@ -93,7 +87,7 @@ void snapshot_take(const struct loader *loader, struct drain *drain, enum snapsh
 {
     g_autoptr(GArray) threads = loader_list_threads(loader);
     g_autoptr(GHashTable) copies = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    struct interpreter interpreter = {0};
+    struct open_process process = {0};
     size_t bytes = 0;
 
     for (size_t i = 0; i < threads->len; i++) {
@@ -101,10 +95,10 @@ void snapshot_take(const struct loader *loader, struct drain *drain, enum snapsh
 
         if (pid && thread->pid != (uint32_t)pid)
             continue;
-        turn_to(&interpreter, loader, drain, (pid_t)thread->pid);
+        turn_to(&process, loader, drain, (pid_t)thread->pid);
 
         struct stack_event *event =
-            thread->is_running ? NULL : copy_thread(&interpreter, thread, scope);
+            thread->is_running ? NULL : copy_thread(&process, thread, scope);
 
         if (!event)
             continue;
@@ -117,5 +111,5 @@ void snapshot_take(const struct loader *loader, struct drain *drain, enum snapsh
         }
     }
     queue_unchanged(loader, drain, copies, scope);
-    close_interpreter(&interpreter);
+    close_process(&process);
 }

@@ -64,9 +64,9 @@ static void free_tracked(void *data)
     helpers_withdraw(process->probing->helpers, &process->target);
     memory_watch_withdraw(process->probing->memory, process->facts.counts);
     probe_groups_free(process->probes);
-    EACH_FRAMEWORK (id, stop_polling)
+    EACH_FRAMEWORK (id, counters)
         if (process->polls[id])
-            frameworks[id]->stop_polling(process->polls[id]);
+            frameworks[id]->counters->stop(process->polls[id]);
     process_counts_release(process->facts.counts);
     g_free(process);
 }
@@ -118,16 +118,16 @@ static void start_polling(const struct tracker *tracker, struct tracked *process
     struct poll_context context = {process->target.pid,        &process->facts, tracker->loader,
                                    tracker->probing->governor, write_polled,    tracker->drain};
 
-    EACH_FRAMEWORK (id, start_polling)
+    EACH_FRAMEWORK (id, counters)
         if (!process->polls[id] && !tracker->probing->compiles_only)
-            process->polls[id] = frameworks[id]->start_polling(&context);
+            process->polls[id] = frameworks[id]->counters->start(&context);
 }
 
 static void poll_frameworks(const struct tracked *process, bool is_last)
 {
-    EACH_FRAMEWORK (id, poll)
+    EACH_FRAMEWORK (id, counters)
         if (process->polls[id])
-            frameworks[id]->poll(process->polls[id], is_last);
+            frameworks[id]->counters->poll(process->polls[id], is_last);
 }
 
 /* The resolver may trust what it reads of a framework's objects only once the probes on their frees
@@ -144,7 +144,7 @@ static void share_facts(struct tracker *tracker, struct tracked *process,
 
         has_changed[id] = found->is_found &&
                           memcmp(found->own, known->own, sizeof(found->own)) != 0 &&
-                          (!frameworks[id]->needs_frees || process->guard.is_holding ||
+                          (!frameworks[id]->code || process->guard.is_holding ||
                            probe_groups_is_on(process->probes, GROUP_COMPILE));
         if (has_changed[id])
             *known = *found;

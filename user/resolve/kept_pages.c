@@ -58,9 +58,8 @@ void kept_pages_take(struct kept_pages *kept, struct job *job, const struct faul
         return;
 
     struct touched *touched = VALUE_OF(struct touched, kept->pages, page);
-    *touched = (struct touched){.time = event->header.time};
-    EACH_FRAMEWORK (id, define_trace)
-        touched->trace = frameworks[id]->define_trace(job, &event->python);
+    *touched = (struct touched){.time = event->header.time,
+                                .trace = the_interpreter.define_trace(job, &event->python)};
 }
 
 void kept_pages_take_written(struct kept_pages *kept, const struct written_event *event)

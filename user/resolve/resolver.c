@@ -230,8 +230,9 @@ static void take_for_job(struct resolver *resolver, const struct event_header *e
     if (event->type == EVENT_PROBE)
         count_launch(job, (const struct probe_event *)event);
 
-    if (frameworks[event->framework]->take_event)
-        frameworks[event->framework]->take_event(job->states[event->framework], event, size);
+    if (frameworks[event->framework]->events)
+        frameworks[event->framework]->events->take_event(job->states[event->framework], event,
+                                                         size);
     else if (event->type == EVENT_SAMPLE)
         take_sample(resolver, job, (const struct stack_event *)event);
     else if (event->type == EVENT_WAIT)
@@ -294,10 +295,10 @@ void resolver_record(struct resolver *resolver, const struct record *record)
     struct job *job =
         record->type == RECORD_WINDOW ? find_job(resolver, record->window.pid, record->time) : NULL;
 
-    EACH_FRAMEWORK (id, take_window)
+    EACH_FRAMEWORK (id, events)
         if (job)
-            frameworks[id]->take_window(job->states[id], (unsigned)record->window.group,
-                                        (enum window_state)record->window.state);
+            frameworks[id]->events->take_window(job->states[id], (unsigned)record->window.group,
+                                                (enum window_state)record->window.state);
     if (record->type == RECORD_LOSS || record->type == RECORD_STOP)
         change_all(resolver, record->time,
                    record->type == RECORD_LOSS ? JOB_LOST_EVENTS : JOB_ENDS);

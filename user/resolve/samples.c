@@ -61,8 +61,10 @@ static struct stack_owner find_owner(const struct job *job, const struct unwound
     struct stack_owner owner = {.role = ROLE_OTHER, .inner = stack->native->depth};
 
     for (unsigned id = FRAMEWORK_COUNT; id-- > 0;)
-        if (frameworks[id]->attribute && frameworks[id]->attribute(job->states[id], stack, &owner))
-            break;
+        if (frameworks[id]->ops && frameworks[id]->ops->attribute(job->states[id], stack, &owner))
+            return owner;
+    if (stack->event->python.depth > 0)
+        owner.role = ROLE_PYTHON;
     return owner;
 }
 
@@ -84,11 +86,8 @@ static uint32_t define_frames(struct samples *samples, const struct job *job,
     label_thread(samples, definitions, &stack->event->header, owner->thread_name);
     samples->frames.count = 0;
     add_kernel_frames(samples, job->context, stack->event);
-    EACH_FRAMEWORK (id, list_frames) {
-        owner->inner =
-            frameworks[id]->list_frames(job->states[id], stack, owner->inner, &samples->frames);
-        break;
-    }
+    owner->inner = the_interpreter.list_frames(job->states[FRAMEWORK_INTERPRETER], stack,
+                                               owner->inner, &samples->frames);
     return define_stack(definitions, samples->frames.ids, samples->frames.count);
 }
 
@@ -136,7 +135,6 @@ void samples_take(struct samples *samples, struct job *job, const struct stack_e
                                        .broken = !stack.native->complete,
                                        .inferred = owner.is_inferred}};
 
-    EACH_FRAMEWORK (each, add_to_sample)
-        frameworks[each]->add_to_sample(job, &stack, &record);
+    the_interpreter.add_to_sample(job, &stack, &record);
     definitions_write(job->context->definitions, &record);
 }

@@ -5,11 +5,12 @@
 static enum wait_reason explain_futex(const struct job *job, const struct unwound_stack *stack,
                                       enum sample_role role)
 {
-    enum wait_reason reason = WAIT_OTHER;
+    enum wait_reason reason =
+        the_interpreter.explain_futex(job->states[FRAMEWORK_INTERPRETER], stack, role);
 
-    EACH_FRAMEWORK (id, explain_futex)
+    EACH_FRAMEWORK (id, ops)
         if (reason == WAIT_OTHER)
-            reason = frameworks[id]->explain_futex(job->states[id], stack, role);
+            reason = frameworks[id]->ops->explain_futex(job->states[id], stack, role);
     return reason == WAIT_OTHER ? WAIT_LOCK : reason;
 }
 

@@ -3,6 +3,7 @@
 #include "frameworks/cuda/probes.h"
 #include "frameworks/cuda/resolving.h"
 #include "frameworks/inspection.h"
+#include "frameworks/xla/facts.h"
 #include "frameworks/xla/helper_entries.h"
 #include "frameworks/xla/xla_view.h"
 
@@ -46,6 +47,7 @@ static void inspect_plugin(struct inspection *inspection, const struct mapping *
 
     facts->plugin = plugin;
     facts->plugin_bias = bias;
+    xla_facts_add_plugin(&inspection->facts, plugin, bias);
     for (size_t i = 0; i < plugin->problems->len; i++)
         inspection_notice(inspection, "plugin_feature_missing cause", "the CUDA plugin: %s",
                           (const char *)plugin->problems->pdata[i]);
@@ -89,7 +91,7 @@ static struct helper_plugin describe_plugin(const struct jaxlib *plugin, uint64_
                                   xla_address(&view, JAXLIB_EVICT_GRAPHS)};
 }
 
-static void describe_for_helper(const struct facts *all, struct connection_request *request)
+static void ask_for_work(const struct facts *all, struct connection_request *request)
 {
     const struct cuda_facts *facts = cuda_facts(all);
 
@@ -104,7 +106,7 @@ static void check(const struct inspection *inspection, struct checker *checker)
 
     if (!cuda_facts(&inspection->facts)->plugin)
         return;
-    describe_for_helper(&inspection->facts, &request);
+    ask_for_work(&inspection->facts, &request);
 
     bool can_fetch = request.xla[HELPER_GPU_XLA].manager;
     bool can_name = request.plugin.enable_annotations && request.plugin.get_annotation &&
@@ -118,15 +120,21 @@ static void check(const struct inspection *inspection, struct checker *checker)
                      : "the plugin lacks a function that --gpu needs to give every kernel its op");
 }
 
+static const struct device_tracer devices = {.ask_for_work = ask_for_work};
+
+static const struct event_reader events = {
+    .take_event = cuda_take_event,
+    .take_window = cuda_take_window,
+    .take_change = cuda_take_change,
+};
+
 const struct framework cuda_framework = {
     .groups = groups,
     .group_count = G_N_ELEMENTS(groups),
     .inspect = inspect,
     .check = check,
-    .describe_for_helper = describe_for_helper,
     .attach = cuda_attach,
     .detach = cuda_detach,
-    .take_event = cuda_take_event,
-    .take_window = cuda_take_window,
-    .take_change = cuda_take_change,
+    .devices = &devices,
+    .events = &events,
 };

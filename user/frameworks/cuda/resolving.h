@@ -1,4 +1,4 @@
-/* Takes CUDA's events for one job. These are as in struct framework. */
+/* Takes CUDA's events for one job. frameworks/roles.h describes these. */
 #pragma once
 
 #include "frameworks/job.h"

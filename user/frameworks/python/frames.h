@@ -37,7 +37,7 @@ uint32_t python_extend_trace(struct job *job, uint32_t id, const struct python_f
 /* How many of the Python frames that native frame runs, or has called. */
 size_t python_frames_inside(const struct python_stack *stack, const struct native_frame *frame);
 
-/* As `list_frames` in struct framework. */
+/* As `list_frames` in struct interpreter. */
 size_t python_list_frames(void *state, const struct unwound_stack *stack, size_t inner,
                           struct frame_list *frames);
 

@@ -84,13 +84,6 @@ static void close_threads(void *state)
     g_free(state);
 }
 
-static bool attribute(void *state, const struct unwound_stack *stack, struct stack_owner *owner)
-{
-    if (stack->event->python.depth > 0)
-        owner->role = ROLE_PYTHON;
-    return stack->event->python.depth > 0;
-}
-
 /* Its objects are worth a walk only once it is known that something grows. */
 static void read_memory(void **state, const struct facts *facts, struct memory_snapshot *snapshot)
 {
@@ -100,20 +93,23 @@ static void read_memory(void **state, const struct facts *facts, struct memory_s
         heap_snapshot_take(python, (struct heap_request){0}, snapshot);
 }
 
-const struct framework python_framework = {
-    .name = "python",
-    .is_inherited = true,
-    .inspect = inspect,
-    .tell_bpf = tell_bpf,
-    .read_memory = read_memory,
-    .open_threads = open_threads,
-    .read_thread = read_thread,
-    .close_threads = close_threads,
-    .attach = python_frames_new,
-    .detach = python_frames_free,
-    .attribute = attribute,
+const struct interpreter the_interpreter = {
     .list_frames = python_list_frames,
     .define_trace = python_define_trace,
     .add_to_sample = collector_describe,
     .explain_futex = python_explain_futex,
+    .open_threads = open_threads,
+    .read_thread = read_thread,
+    .close_threads = close_threads,
+};
+
+static const struct memory_reader memory = {.read = read_memory, .forget = g_free};
+
+const struct framework python_framework = {
+    .name = "python",
+    .inspect = inspect,
+    .tell_bpf = tell_bpf,
+    .attach = python_frames_new,
+    .detach = python_frames_free,
+    .memory = &memory,
 };

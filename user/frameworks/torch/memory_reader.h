@@ -1,4 +1,4 @@
-/* Takes snapshots of a job's tensors and allocators. These are as in struct framework. */
+/* Takes snapshots of a job's tensors and allocators. This is a struct memory_reader. */
 #pragma once
 
 #include "frameworks/framework.h"

@@ -21,10 +21,8 @@ void *torch_attach(struct job *job)
     return g_memdup2(&process, sizeof(process));
 }
 
-void torch_take_facts(void *state)
+static void take_facts(struct torch_process *process)
 {
-    struct torch_process *process = state;
-
     if (process->origins || !process->facts->cpu)
         return;
     process->origins = origins_new();
@@ -141,7 +139,8 @@ void torch_take_change(void *state, enum job_change change)
 {
     struct torch_process *process = state;
 
-    if (!process->origins || change != JOB_LOST_EVENTS)
-        return;
-    backward_take_window(process->backward, GROUP_BACKWARD, WINDOW_ON);
+    if (change == JOB_HAS_NEW_FACTS)
+        take_facts(process);
+    else if (change == JOB_LOST_EVENTS && process->origins)
+        backward_take_window(process->backward, GROUP_BACKWARD, WINDOW_ON);
 }

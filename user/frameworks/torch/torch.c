@@ -141,6 +141,17 @@ static void tell_bpf(const struct facts *all, struct loader *loader, pid_t pid)
             loader, pid, (struct followed_pointer){facts->tls_module, facts->cpu->current_node});
 }
 
+static const struct op_runtime ops = {.attribute = torch_attribute,
+                                      .explain_futex = torch_explain_futex};
+
+static const struct event_reader events = {
+    .take_event = torch_take_event,
+    .take_window = torch_take_window,
+    .take_change = torch_take_change,
+};
+
+static const struct memory_reader memory = {.read = torch_read_memory, .forget = g_free};
+
 const struct framework torch_framework = {
     .name = "torch",
     .groups = groups,
@@ -148,14 +159,9 @@ const struct framework torch_framework = {
     .find_mapping = find_mapping,
     .inspect = inspect,
     .tell_bpf = tell_bpf,
-    .read_memory = torch_read_memory,
-    .forget_memory = g_free,
     .attach = torch_attach,
     .detach = torch_detach,
-    .take_facts = torch_take_facts,
-    .take_event = torch_take_event,
-    .take_window = torch_take_window,
-    .take_change = torch_take_change,
-    .attribute = torch_attribute,
-    .explain_futex = torch_explain_futex,
+    .ops = &ops,
+    .events = &events,
+    .memory = &memory,
 };

@@ -1,7 +1,6 @@
 #include "frameworks/xla/counting.h"
 
 #include "base/clock.h"
-#include "frameworks/cuda/facts.h"
 #include "frameworks/python/facts.h"
 #include "frameworks/xla/facts.h"
 #include "frameworks/xla/launch_counters.h"
@@ -40,7 +39,7 @@ static void write_counted(const struct counting *counting, const struct counted 
 static bool take_reading(struct counting *counting, bool is_last)
 {
     uint64_t began = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    const struct cuda_facts *facts = cuda_facts(counting->context.facts);
+    const struct xla_facts *facts = xla_facts(counting->context.facts);
 
     if (facts->plugin)
         launch_counters_add_plugin(counting->counters,

@@ -1,5 +1,5 @@
 /* Writes one process's launch counts into the capture, as often as they can be read cheaply. These
- * are the functions for polling in struct framework. */
+ * make a struct counter_reader. */
 #pragma once
 
 #include "frameworks/framework.h"

@@ -1,5 +1,5 @@
 /* The kernels that XLA and oneDNN have generated in a job. The first three are as in struct
- * framework. */
+ * code_generator. */
 #pragma once
 
 #include "frameworks/xla/xla_process.h"

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "capture/notice.h"
-#include "frameworks/cuda/facts.h"
 #include "frameworks/python/facts.h"
 #include "frameworks/xla/allocators.h"
 #include "frameworks/xla/buffer_plan.h"
@@ -21,7 +20,7 @@
     (30 * NS_PER_MS) /* after a torn walk; one that failed is always tried again */
 #define MAX_SOURCES 64
 
-struct memory_reader {
+struct reader_state {
     struct executable_finder finder;
     struct gpu_executable_finder gpu_finder;
     GHashTable *sources; /* a client to its struct array_source */
@@ -31,16 +30,16 @@ struct memory_reader {
 };
 
 struct reading {
-    struct memory_reader *reader;
+    struct reader_state *reader;
     const struct facts *facts;
     struct xla_view view;
     const struct classes *classes;
     struct memory_snapshot *snapshot;
 };
 
-static struct memory_reader *new_reader(void)
+static struct reader_state *new_reader(void)
 {
-    struct memory_reader *reader = g_new0(struct memory_reader, 1);
+    struct reader_state *reader = g_new0(struct reader_state, 1);
 
     reader->sources = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     reader->cells = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
@@ -50,7 +49,7 @@ static struct memory_reader *new_reader(void)
 
 void xla_forget_memory(void *state)
 {
-    struct memory_reader *reader = state;
+    struct reader_state *reader = state;
 
     g_hash_table_unref(reader->sources);
     g_hash_table_unref(reader->cells);
@@ -152,22 +151,22 @@ static void add_plan(const struct reading *reading, const struct xla_view *view,
 
 static void add_gpu_plan(const struct reading *reading, const GArray *executables, uint64_t handle)
 {
-    const struct cuda_facts *cuda = cuda_facts(reading->facts);
+    const struct xla_facts *facts = xla_facts(reading->facts);
 
-    if (!cuda->plugin || !cuda->plugin->symbols)
+    if (!facts->plugin || !facts->plugin->symbols)
         return;
 
-    struct xla_view plugin = {reading->view.memory, cuda->plugin->symbols, cuda->plugin_bias};
+    struct xla_view plugin = {reading->view.memory, facts->plugin->symbols, facts->plugin_bias};
     uint64_t executable = gpu_executable_find(&reading->reader->gpu_finder, &reading->view, &plugin,
                                               executables, handle);
     add_plan(reading, &plugin, executable,
-             memory_word(plugin.memory, executable + cuda->plugin->layout.executable_module));
+             memory_word(plugin.memory, executable + facts->plugin->layout.executable_module));
 }
 
 /* The oldest first, since a flight recorder keeps the latest. */
 static void read_executables(const struct reading *reading)
 {
-    struct memory_reader *reader = reading->reader;
+    struct reader_state *reader = reading->reader;
     g_autoptr(GArray) executables = NULL;
 
     for (int tries = 0; !executables && tries < MAX_TRIES; tries++) {

@@ -1,4 +1,4 @@
-/* Takes snapshots of a job's arrays, allocators and executables. These are as in struct framework.
+/* Takes snapshots of a job's arrays, allocators and executables. These make a struct memory_reader.
  */
 #pragma once
 

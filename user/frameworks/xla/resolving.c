@@ -70,9 +70,8 @@ static void take_jit_change(struct xla_process *process, uint64_t entry)
     generated_code_look(process, false);
 }
 
-void xla_take_facts(void *state)
+static void take_facts(struct xla_process *process)
 {
-    struct xla_process *process = state;
     const struct jaxlib *jaxlib = process->facts->jaxlib;
 
     if (!jaxlib || process->jit || !jaxlib->layout.jit_descriptor)
@@ -190,6 +189,10 @@ void xla_take_change(void *state, enum job_change change)
 {
     struct xla_process *process = state;
 
+    if (change == JOB_HAS_NEW_FACTS) {
+        take_facts(process);
+        return;
+    }
     if (change != JOB_ENDS)
         attribution_forget_tasks(process->attribution);
     if (change != JOB_LOST_STACKS)

@@ -1,4 +1,4 @@
-/* What XLA makes of a thread's stack. The first two are as in struct framework. */
+/* What XLA makes of a thread's stack. The first two are as in struct op_runtime. */
 #pragma once
 
 #include "frameworks/xla/xla_process.h"

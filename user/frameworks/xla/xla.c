@@ -131,9 +131,9 @@ static void check(const struct inspection *inspection, struct checker *checker)
     checker->add(checker, found ? CHECK_FINE : CHECK_FAILED, "modules", found ? found : failure);
 }
 
-static bool visit_generated(const struct inspection *inspection,
-                            void (*visit)(void *context, const struct image *image), void *context,
-                            GError **error)
+static bool visit_code(const struct inspection *inspection,
+                       void (*visit)(void *context, const struct image *image), void *context,
+                       GError **error)
 {
     const struct xla_facts *facts = xla_facts(&inspection->facts);
     struct process_memory memory = process_memory(inspection->pid);
@@ -150,38 +150,52 @@ static bool visit_generated(const struct inspection *inspection,
     return true;
 }
 
-static void describe_for_helper(const struct facts *facts, struct connection_request *request)
+static void ask_for_modules(const struct facts *facts, struct connection_request *request)
 {
     request->has_modules |= xla_facts(facts)->jaxlib != NULL;
     request->xla[HELPER_CPU_XLA] =
         xla_describe_for_helper(xla_facts(facts)->jaxlib, xla_facts(facts)->bias);
 }
 
+static const struct op_runtime ops = {.attribute = xla_attribute,
+                                      .explain_futex = xla_explain_futex};
+
+static const struct code_generator code = {
+    .find_code = generated_code_find,
+    .look_for_code = generated_code_look,
+    .guess_code = generated_code_guess,
+    .mark_code = xla_mark_code,
+    .visit_code = visit_code,
+    .ask_for_modules = ask_for_modules,
+};
+
+static const struct event_reader events = {
+    .take_event = xla_take_event,
+    .take_window = xla_take_window,
+    .take_change = xla_take_change,
+};
+
+static const struct counter_reader counters = {
+    .start = counting_start,
+    .poll = counting_poll,
+    .stop = counting_stop,
+};
+
+static const struct memory_reader memory_reader = {.read = xla_read_memory,
+                                                   .forget = xla_forget_memory};
+
 const struct framework xla_framework = {
     .name = "jaxlib",
     .groups = groups,
     .group_count = G_N_ELEMENTS(groups),
-    .needs_frees = true,
     .find_mapping = jaxlib_find_mapping,
     .inspect = inspect,
     .check = check,
-    .visit_generated = visit_generated,
-    .describe_for_helper = describe_for_helper,
-    .start_polling = counting_start,
-    .poll = counting_poll,
-    .stop_polling = counting_stop,
-    .read_memory = xla_read_memory,
-    .forget_memory = xla_forget_memory,
     .attach = xla_attach,
     .detach = xla_detach,
-    .take_facts = xla_take_facts,
-    .take_event = xla_take_event,
-    .take_window = xla_take_window,
-    .take_change = xla_take_change,
-    .mark_code = xla_mark_code,
-    .find_code = generated_code_find,
-    .look_for_code = generated_code_look,
-    .guess_code = generated_code_guess,
-    .attribute = xla_attribute,
-    .explain_futex = xla_explain_futex,
+    .ops = &ops,
+    .code = &code,
+    .events = &events,
+    .counters = &counters,
+    .memory = &memory_reader,
 };
