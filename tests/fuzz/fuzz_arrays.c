@@ -1,7 +1,7 @@
 /* The readers of live arrays and buffer plans, on a real job that has been damaged. */
-#include "frameworks/xla/buffer_plan.h"
-#include "frameworks/xla/executables.h"
-#include "frameworks/xla/live_arrays.h"
+#include "frameworks/xla/executables/executables.h"
+#include "frameworks/xla/memory/buffer_plan.h"
+#include "frameworks/xla/memory/live_arrays.h"
 #include "support.h"
 
 #define MAX_PAGES 65536

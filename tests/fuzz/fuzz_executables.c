@@ -1,8 +1,8 @@
 /* The readers of JAX's executables, counters and thunks, on a real job that has been damaged. */
 #include "frameworks/python/notebook.h"
-#include "frameworks/xla/executables.h"
-#include "frameworks/xla/launch_counters.h"
-#include "frameworks/xla/thunk.h"
+#include "frameworks/xla/executables/executables.h"
+#include "frameworks/xla/executables/launch_counters.h"
+#include "frameworks/xla/modules/thunk.h"
 #include "support.h"
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv)

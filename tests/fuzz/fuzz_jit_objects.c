@@ -1,5 +1,5 @@
 /* The readers of generated code and its unwind tables, on real objects that have been damaged. */
-#include "frameworks/xla/generated_code.h"
+#include "frameworks/xla/stacks/generated_code.h"
 #include "support.h"
 #include "symbols/demangle.h"
 

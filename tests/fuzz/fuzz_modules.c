@@ -1,7 +1,7 @@
 /* The readers of XLA's objects, on a real module that has been damaged. */
 #include "frameworks/xla/cxx.h"
-#include "frameworks/xla/hlo_reader.h"
-#include "frameworks/xla/hlo_registry.h"
+#include "frameworks/xla/modules/hlo_reader.h"
+#include "frameworks/xla/modules/hlo_registry.h"
 #include "hlo/work.h"
 #include "support.h"
 

@@ -5,9 +5,9 @@
 #include "frameworks/python/python_code.h"
 #include "frameworks/python/python_modules.h"
 #include "frameworks/python/python_values.h"
-#include "frameworks/xla/avals.h"
+#include "frameworks/xla/compiles/avals.h"
+#include "frameworks/xla/compiles/signatures.h"
 #include "frameworks/xla/cxx.h"
-#include "frameworks/xla/signatures.h"
 #include "support.h"
 
 #define OBJECT 0x10000

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "frameworks/xla/generated_code.h"
-#include "frameworks/xla/hlo_reader.h"
+#include "frameworks/xla/modules/hlo_reader.h"
+#include "frameworks/xla/stacks/generated_code.h"
 #include "job_module.h"
 
 #define PAGE_WORDS 512

@@ -9,8 +9,8 @@
 #include "frameworks/python/facts.h"
 #include "frameworks/xla/cxx.h"
 #include "frameworks/xla/facts.h"
-#include "frameworks/xla/hlo_reader.h"
-#include "frameworks/xla/hlo_registry.h"
+#include "frameworks/xla/modules/hlo_reader.h"
+#include "frameworks/xla/modules/hlo_registry.h"
 #include "target/process.h"
 
 struct job_module {

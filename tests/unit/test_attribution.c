@@ -1,9 +1,9 @@
 /* Stacks of XLA's real function names, with made-up registers and frames. */
 #include "support.h"
 
-#include "frameworks/xla/attribution.h"
-#include "frameworks/xla/op_names.h"
-#include "frameworks/xla/statements.h"
+#include "frameworks/xla/ops/op_names.h"
+#include "frameworks/xla/stacks/attribution.h"
+#include "frameworks/xla/stacks/statements.h"
 
 #define STACK UINT64_C(0x7ffc00000000)
 #define FRAME_WORDS 16

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "frameworks/xla/hlo_layout.h"
+#include "frameworks/xla/modules/hlo_layout.h"
 
 #define VTABLE 0x500000
 #define CHUNK_HEADER 0x31

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "frameworks/xla/hlo_registry.h"
+#include "frameworks/xla/modules/hlo_registry.h"
 
 #define BASE UINT64_C(0x550000000000)
 #define ID_PLACE 695

@@ -1,7 +1,7 @@
 #include "support.h"
 
 #include "base/clock.h"
-#include "frameworks/xla/inference.h"
+#include "frameworks/xla/stacks/inference.h"
 
 #define NOW NS_PER_SECOND
 

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "frameworks/xla/onednn.h"
+#include "frameworks/xla/stacks/onednn.h"
 
 #define CODE 0x7f0000280000
 #define NODE_AT_A_PAGE 0x7f0008060000

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "frameworks/xla/peers.h"
+#include "frameworks/xla/stacks/peers.h"
 
 #define OPS 20
 

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "frameworks/xla/executables.h"
+#include "frameworks/xla/executables/executables.h"
 
 #define TRUE_HOP 2824
 #define STALE_HOP 424

@@ -4,7 +4,7 @@
 #include "frameworks/cuda/resolving.h"
 #include "frameworks/inspection.h"
 #include "frameworks/xla/facts.h"
-#include "frameworks/xla/helper_entries.h"
+#include "frameworks/xla/modules/helper_entries.h"
 #include "frameworks/xla/xla_view.h"
 
 #define NVTX_FILE "libnvToolsExt*"

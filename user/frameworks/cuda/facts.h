@@ -2,7 +2,7 @@
 #pragma once
 
 #include "frameworks/facts.h"
-#include "frameworks/xla/jaxlib.h"
+#include "frameworks/xla/probing/jaxlib.h"
 
 struct cuda_facts {
     const struct jaxlib *plugin; /* its own copy of XLA, or NULL */

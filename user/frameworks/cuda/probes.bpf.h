@@ -2,7 +2,7 @@
 #pragma once
 
 #include "frameworks/cuda/events.h"
-#include "frameworks/xla/objects.bpf.h"
+#include "frameworks/xla/probing/objects.bpf.h"
 
 /* At GpuExecutable::ExecuteThunks. */
 static __always_inline __u64 read_gpu_execution(struct pt_regs *ctx, struct probe_event *event,

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "frameworks/xla/jaxlib_planner.h"
+#include "frameworks/xla/probing/jaxlib_planner.h"
 #include "kernel/native_probe.h"
 
 /* A probe's label says which argument has the span's name. A function that returns an object gets a

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "frameworks/cuda/events.h"
-#include "frameworks/xla/jaxlib.h"
+#include "frameworks/xla/probing/jaxlib.h"
 
 #define DRIVER_FILE "libcuda.so*"
 

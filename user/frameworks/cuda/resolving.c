@@ -3,9 +3,9 @@
 #include "base/bounded.h"
 #include "frameworks/cuda/facts.h"
 #include "frameworks/cuda/probes.h"
-#include "frameworks/xla/hlo_reader.h"
-#include "frameworks/xla/hlo_registry.h"
-#include "frameworks/xla/peak_buffers.h"
+#include "frameworks/xla/memory/peak_buffers.h"
+#include "frameworks/xla/modules/hlo_reader.h"
+#include "frameworks/xla/modules/hlo_registry.h"
 
 #define MAX_GPU_PROGRAMS 100000
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "frameworks/facts.h"
-#include "frameworks/xla/jaxlib.h"
+#include "frameworks/xla/probing/jaxlib.h"
 
 struct xla_facts {
     const struct jaxlib *jaxlib; /* or NULL */

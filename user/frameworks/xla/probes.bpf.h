@@ -3,8 +3,8 @@
 
 #include "frameworks/python/frames.bpf.h"
 #include "frameworks/python/values.bpf.h"
-#include "frameworks/xla/objects.bpf.h"
-#include "frameworks/xla/ops.bpf.h"
+#include "frameworks/xla/probing/objects.bpf.h"
+#include "frameworks/xla/probing/ops.bpf.h"
 #include "stack_copy.h"
 
 /* How many words before its ThunkExecutor a CpuExecutable may begin. */

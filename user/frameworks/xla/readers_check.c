@@ -2,12 +2,12 @@
 
 #include "base/clock.h"
 #include "frameworks/python/facts.h"
-#include "frameworks/xla/executables.h"
+#include "frameworks/xla/executables/executables.h"
+#include "frameworks/xla/executables/launch_counters.h"
 #include "frameworks/xla/facts.h"
-#include "frameworks/xla/hlo_reader.h"
-#include "frameworks/xla/hlo_registry.h"
-#include "frameworks/xla/launch_counters.h"
-#include "frameworks/xla/thunk.h"
+#include "frameworks/xla/modules/hlo_reader.h"
+#include "frameworks/xla/modules/hlo_registry.h"
+#include "frameworks/xla/modules/thunk.h"
 #include "target/process.h"
 
 /* A reading fails while the job makes or frees an executable. */

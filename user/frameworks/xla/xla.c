@@ -1,13 +1,13 @@
 /* JAX and XLA, as jaxlib has them. */
 #include "frameworks/inspection.h"
-#include "frameworks/xla/counting.h"
-#include "frameworks/xla/generated_code.h"
-#include "frameworks/xla/helper_entries.h"
-#include "frameworks/xla/jaxlib_version.h"
-#include "frameworks/xla/memory_reader.h"
+#include "frameworks/xla/executables/counting.h"
+#include "frameworks/xla/memory/memory_reader.h"
+#include "frameworks/xla/modules/helper_entries.h"
+#include "frameworks/xla/probing/jaxlib_version.h"
 #include "frameworks/xla/readers_check.h"
 #include "frameworks/xla/resolving.h"
-#include "frameworks/xla/stacks.h"
+#include "frameworks/xla/stacks/generated_code.h"
+#include "frameworks/xla/stacks/stacks.h"
 
 static const struct group_traits groups[] = {
     {GROUP_COMPILE, NEED_ALWAYS},

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "frameworks/xla/jaxlib_symbols.h"
+#include "frameworks/xla/probing/jaxlib_symbols.h"
 
 struct xla_view {
     struct memory *memory;
