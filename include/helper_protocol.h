@@ -24,6 +24,8 @@
 #define HELPER_MAX_MESSAGE (64U << 10)
 #define HELPER_MAX_NAME 4000
 #define HELPER_HLO_PIECE 6000
+#define HELPER_PROFILE_PART 32768
+#define HELPER_MAX_PROFILE (256U << 20)
 
 /* Before CUDA 12.6, cuptiFinalize() crashed jobs that use graphs. */
 #define CUPTI_FIRST_TO_FINALIZE 24
@@ -40,6 +42,12 @@ enum helper_status {
     HELPER_CUPTI_IN_USE,
     HELPER_CUPTI_KEPT_BY_TORCH,
     HELPER_CANNOT_GIVE_WAY,
+    HELPER_PLUGIN_TRACING, /* from here on, of a PJRT plugin's own profiler */
+    HELPER_PLUGIN_GAVE_WAY,
+    HELPER_PLUGIN_HAS_NO_CLIENT, /* any more */
+    HELPER_PLUGIN_FAILED,        /* see `plugin_error` */
+    HELPER_NO_PLUGIN_PROFILER,
+    HELPER_PLUGIN_CANNOT_GIVE_WAY,
 };
 
 /* Whether it starts tracing as soon as another profiler has finished. */
@@ -70,6 +78,12 @@ struct helper_plugin {
     uint64_t enable_annotations;
     uint64_t get_annotation;
     uint64_t evict_graphs;
+};
+
+/* A PJRT plugin that has a client. Its own profiler takes CUPTI's place, unless that has begun. */
+struct helper_pjrt {
+    uint64_t get_table;     /* its GetPjrtApi, or 0. This is written last */
+    uint64_t profiler_lock; /* jaxlib's int that is set while jax.profiler runs, or 0 */
 };
 
 enum helper_graphs {
@@ -106,6 +120,10 @@ struct helper_channel {
     atomic_uint keeps_cupti;
     atomic_uint graphs; /* the helper's: enum helper_graphs */
 
+    struct helper_pjrt pjrt; /* jitscope writes it, and the helper clears it */
+    atomic_uint knows_pjrt;  /* these two are the helper's */
+    char plugin_error[200];  /* it may have no end */
+
     _Alignas(4096) uint8_t ring[HELPER_RING_SIZE];
 };
 
@@ -119,6 +137,7 @@ enum helper_type {
     HELPER_MARKER,
     HELPER_HLO,
     HELPER_PAUSE,
+    HELPER_PROFILE,
 };
 
 struct helper_header {
@@ -218,9 +237,28 @@ struct helper_hlo {
     uint8_t bytes[];
 };
 
-/* Another profiler has CUPTI from now on, or no longer. */
+/* Nothing is traced from now on, or that is over. */
 struct helper_pause {
     struct helper_header header;
     uint64_t time;
     uint64_t is_over;
+};
+
+/* One run of a plugin's profiler. */
+struct helper_piece {
+    uint64_t started; /* just before the profiler was */
+    uint64_t begin;   /* it ran from this until the next */
+    uint64_t end;
+    uint64_t day_offset; /* how far CLOCK_REALTIME was ahead at the start */
+    uint64_t day_offset_at_end;
+    uint64_t total; /* the size of its XSpace */
+};
+
+/* The parts of that XSpace come in order, after a pause that lasts except in such pieces. */
+struct helper_profile {
+    struct helper_header header;
+    struct helper_piece piece;
+    uint64_t offset;
+    uint64_t size;
+    uint8_t bytes[];
 };

@@ -134,6 +134,7 @@ $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(BUILD)/tests/unit/sup
 
 $(patsubst %,$(BUILD)/tests/unit/test_%,account steps findings comparison step_meter): $(BUILD)/tests/unit/simulator.o
 $(BUILD)/tests/unit/test_attribution: WRAPPED := op_names_find
+$(BUILD)/tests/unit/test_profile_pieces: WRAPPED := device_feed_take
 $(BUILD)/tests/unit/test_hostile_files: WRAPPED := cplus_demangle_v3_callback
 
 $(BUILD)/tests/tools/%: $(BUILD)/tests/tools/%.o $(LIBRARY_OBJECTS)

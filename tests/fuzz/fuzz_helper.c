@@ -40,6 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
         helper_reader_take(reader, exact, (size_t)used, UINT32_MAX);
     }
+    helper_reader_finish(reader);
     helper_reader_free(reader);
     definitions_free(definitions);
     connection_close(connection);

@@ -95,6 +95,9 @@ def trace_seeds():
 
 def helper_seeds():
     yield b"".join(struct.pack("<II", 200, kind) + struct.pack("<Q", 1) * 24 for kind in range(8))
+    # One whole piece of a plugin's profile, which has a plane with only a name.
+    space = b"\x0a\x0f\x12\x0d/device:TPU:0"
+    yield struct.pack("<II8Q24s", 96, 9, 1, 2, 3, 0, 0, len(space), 0, len(space), space)
 
 
 SEEDS = {

@@ -21,6 +21,7 @@ enum {
     OPTION_GPU,
     OPTION_KEEP_CUPTI,
     OPTION_KEEP_GRAPHS,
+    OPTION_PLUGIN_PROFILER,
     OPTION_HTTP,
     OPTION_LISTEN,
     OPTION_MAX_DISK,
@@ -82,6 +83,8 @@ static bool take_option(struct agent_options *options, int option, GError **erro
         return add_ranges(options->allowed, optarg, error);
     case OPTION_KEEP_CUPTI:
         return options->recorder.keeps_cupti = true;
+    case OPTION_PLUGIN_PROFILER:
+        return options->recorder.prefers_plugin = true;
     case OPTION_KEEP_GRAPHS:
         return options->recorder.keeps_graphs = true;
     case 'K':
@@ -124,6 +127,7 @@ static bool parse(struct agent_options *options, int argc, char **argv, GError *
         {"gpu", no_argument, NULL, OPTION_GPU},
         {"keep-cupti", no_argument, NULL, OPTION_KEEP_CUPTI},
         {"keep-graphs", no_argument, NULL, OPTION_KEEP_GRAPHS},
+        {"plugin-profiler", no_argument, NULL, OPTION_PLUGIN_PROFILER},
         {"http", required_argument, NULL, OPTION_HTTP},
         {"listen", required_argument, NULL, OPTION_LISTEN},
         {"max-disk", required_argument, NULL, OPTION_MAX_DISK},
@@ -140,6 +144,7 @@ static bool parse(struct agent_options *options, int argc, char **argv, GError *
         if (!take_option(options, option, error))
             return false;
     return (optind == argc || fail(error, "unexpected '%s'", argv[optind])) &&
+           target_options_check_plugin_profiler(&options->recorder, error) &&
            target_options_finish_watching(&options->recorder, AGENT_OVERHEAD, error) &&
            check_exposure(&options->grpc, options->allowed, error) &&
            check_exposure(&options->http, options->allowed, error);
@@ -182,6 +187,7 @@ const struct command_info agent_command = {
         "  --overhead PERCENT   slow each job by about this much (0.5%)\n"
         "  --keep-text          " KEEP_TEXT_HELP " replies\n"
         "  --gpu                also record CUDA activity; this loads a helper into each job\n"
+        "  --plugin-profiler    with --gpu: use the PJRT plugin's profiler, not CUPTI\n"
         "  --keep-graphs        with --gpu: do not have XLA build its CUDA graphs again\n"
         "  --keep-cupti         with --gpu: do not finalize CUPTI afterwards\n\n"
         "TARGET narrows where it looks:\n" TARGET_HELP "\n"

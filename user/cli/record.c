@@ -237,6 +237,7 @@ const struct command_info record_command = {
         "  --gpu                also record CUDA kernels, copies and memsets; implies --hlo\n"
         "  --hlo                also fetch each module's HLO, for FLOPs and xprof's graph viewer\n"
         "                       (these two load a helper library into the job, for good)\n"
+        "  --plugin-profiler    with --gpu: use the PJRT plugin's profiler, not CUPTI\n"
         "  --keep-graphs        with --gpu: do not have XLA build its CUDA graphs again\n"
         "  --keep-cupti         with --gpu: do not finalize CUPTI afterwards\n"
         "  --helper-only        with --gpu, where BPF is refused: only the GPU's work\n"

@@ -13,6 +13,7 @@ enum {
     OPTION_GPU,
     OPTION_KEEP_CUPTI,
     OPTION_KEEP_GRAPHS,
+    OPTION_PLUGIN_PROFILER,
     OPTION_HELPER_ONLY,
     OPTION_HLO,
     OPTION_NO_EXPORT,
@@ -56,6 +57,8 @@ static bool take_option(struct record_options *options, int option, GError **err
         return options->recorder.governor.exact = true;
     case OPTION_KEEP_CUPTI:
         return options->recorder.keeps_cupti = true;
+    case OPTION_PLUGIN_PROFILER:
+        return options->recorder.prefers_plugin = true;
     case OPTION_KEEP_GRAPHS:
         return options->recorder.keeps_graphs = true;
     case OPTION_GPU:
@@ -83,24 +86,26 @@ static bool take_option(struct record_options *options, int option, GError **err
 
 bool record_options_parse(struct record_options *options, int argc, char **argv, GError **error)
 {
-    static const struct option known[] = {TARGET_OPTIONS,
-                                          {"duration", required_argument, NULL, 'd'},
-                                          {"output", required_argument, NULL, 'o'},
-                                          {"probe", required_argument, NULL, OPTION_PROBE},
-                                          {"gpu", no_argument, NULL, OPTION_GPU},
-                                          {"keep-cupti", no_argument, NULL, OPTION_KEEP_CUPTI},
-                                          {"keep-graphs", no_argument, NULL, OPTION_KEEP_GRAPHS},
-                                          {"helper-only", no_argument, NULL, OPTION_HELPER_ONLY},
-                                          {"hlo", no_argument, NULL, OPTION_HLO},
-                                          {"exact", no_argument, NULL, OPTION_EXACT},
-                                          {"frequency", required_argument, NULL, 'F'},
-                                          {"no-export", no_argument, NULL, OPTION_NO_EXPORT},
-                                          {"no-source", no_argument, NULL, OPTION_NO_SOURCE},
-                                          KEEP_TEXT_OPTION,
-                                          USER_CODE_OPTION,
-                                          STEP_OPTION,
-                                          HELP_OPTION,
-                                          {0}};
+    static const struct option known[] = {
+        TARGET_OPTIONS,
+        {"duration", required_argument, NULL, 'd'},
+        {"output", required_argument, NULL, 'o'},
+        {"probe", required_argument, NULL, OPTION_PROBE},
+        {"gpu", no_argument, NULL, OPTION_GPU},
+        {"keep-cupti", no_argument, NULL, OPTION_KEEP_CUPTI},
+        {"keep-graphs", no_argument, NULL, OPTION_KEEP_GRAPHS},
+        {"plugin-profiler", no_argument, NULL, OPTION_PLUGIN_PROFILER},
+        {"helper-only", no_argument, NULL, OPTION_HELPER_ONLY},
+        {"hlo", no_argument, NULL, OPTION_HLO},
+        {"exact", no_argument, NULL, OPTION_EXACT},
+        {"frequency", required_argument, NULL, 'F'},
+        {"no-export", no_argument, NULL, OPTION_NO_EXPORT},
+        {"no-source", no_argument, NULL, OPTION_NO_SOURCE},
+        KEEP_TEXT_OPTION,
+        USER_CODE_OPTION,
+        STEP_OPTION,
+        HELP_OPTION,
+        {0}};
 
     *options = (struct record_options){.output = cli_default_output()};
     target_options_init(&options->recorder);
@@ -125,6 +130,8 @@ bool record_options_parse(struct record_options *options, int argc, char **argv,
 
     if ((options->recorder.keeps_cupti || options->recorder.keeps_graphs) && !options->recorder.gpu)
         return fail(error, "--keep-cupti and --keep-graphs need --gpu");
+    if (!target_options_check_plugin_profiler(&options->recorder, error))
+        return false;
 
     if (options->keep_text && options->no_export)
         return fail(error, "--keep-text is for the exports, and a capture is always whole (give it "

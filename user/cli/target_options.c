@@ -92,6 +92,14 @@ int target_options_count(const struct recorder_options *options)
            selection->all;
 }
 
+bool target_options_check_plugin_profiler(const struct recorder_options *options, GError **error)
+{
+    return !options->prefers_plugin ||
+           (options->gpu && !options->keeps_cupti && !options->keeps_graphs) ||
+           fail(error,
+                "--plugin-profiler needs --gpu, and takes neither --keep-cupti nor --keep-graphs");
+}
+
 bool target_options_finish_watching(struct recorder_options *options, double budget, GError **error)
 {
     options->selection.all |= target_options_count(options) == 0;

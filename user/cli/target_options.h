@@ -36,6 +36,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(RecorderOptions, target_options_clear)
 
 bool target_options_take(struct recorder_options *options, int option, GError **error);
 
+bool target_options_check_plugin_profiler(const struct recorder_options *options, GError **error);
+
 /* How many kinds of target were given. */
 int target_options_count(const struct recorder_options *options);
 

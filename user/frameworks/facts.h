@@ -21,6 +21,7 @@ struct process_counts {
     atomic_uint_fast64_t frees_seen_from; /* later than 0 if its probes were held back */
     atomic_bool has_launch_gaps;          /* now, or a moment ago */
     atomic_bool wants_snapshot;           /* an allocation has failed */
+    atomic_bool plugin_is_in_use;         /* JAX has made a client on a PJRT plugin */
     atomic_bool cupti_is_on;
     atomic_bool driver_is_unprobed; /* for that reason */
     uint64_t program;               /* as for a struct loader_target */

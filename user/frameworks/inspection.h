@@ -24,6 +24,7 @@ struct inspection {
     bool is_job;         /* see frameworks_find_mapping() */
     bool expects_helper; /* --hlo or --gpu */
     bool expects_cupti;  /* --gpu */
+    bool prefers_plugin; /* --plugin-profiler */
 
     struct facts facts;
     char *versions[FRAMEWORK_COUNT]; /* NULL for a framework that is not there, or has none */

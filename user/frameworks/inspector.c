@@ -11,6 +11,7 @@ struct inspector {
     struct quota *quota;
     bool expects_helper;
     bool expects_cupti;
+    bool prefers_plugin;
 };
 
 /* What one library has for the --probes. */
@@ -29,10 +30,11 @@ struct inspector *inspector_new(const GPtrArray *native_probes)
     return inspector;
 }
 
-void inspector_expect_helper(struct inspector *inspector, bool with_cupti)
+void inspector_expect_helper(struct inspector *inspector, bool with_cupti, bool prefers_plugin)
 {
     inspector->expects_helper = true;
     inspector->expects_cupti = with_cupti;
+    inspector->prefers_plugin = prefers_plugin;
 }
 
 void inspector_free(struct inspector *inspector)
@@ -132,6 +134,7 @@ static struct inspection *inspect_once(struct inspector *inspector, pid_t pid, G
     inspection->quota = inspector->quota;
     inspection->expects_helper = inspector->expects_helper;
     inspection->expects_cupti = inspector->expects_cupti;
+    inspection->prefers_plugin = inspector->prefers_plugin;
     inspection->awaits_code = !inspection->is_job;
     EACH_FRAMEWORK (id, inspect)
         if (!frameworks[id]->inspect(inspection, error))

@@ -10,8 +10,9 @@ struct inspector;
 struct inspector *inspector_new(const GPtrArray *native_probes);
 void inspector_free(struct inspector *inspector);
 
-/* For --hlo, and --gpu too if `with_cupti`. Call it before the first inspection. */
-void inspector_expect_helper(struct inspector *inspector, bool with_cupti);
+/* For --hlo, and --gpu too if `with_cupti`, and --plugin-profiler. Call it before the first
+ * inspection. */
+void inspector_expect_helper(struct inspector *inspector, bool with_cupti, bool prefers_plugin);
 
 /* Forgets the files that nobody has held since the last call. */
 void inspector_sweep(struct inspector *inspector);

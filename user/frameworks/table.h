@@ -7,6 +7,7 @@
     ROW(python)                                                                                    \
     ROW(xla)                                                                                       \
     ROW(cuda)                                                                                      \
+    ROW(pjrt)                                                                                      \
     ROW(torch)
 
 #define FRAMEWORK_ID(name) FRAMEWORK_##name,

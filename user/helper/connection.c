@@ -29,6 +29,13 @@ static void describe_xla(struct helper_channel *channel, const struct connection
     }
 }
 
+static void describe_pjrt(struct helper_channel *channel, const struct connection_request *request)
+{
+    channel->pjrt.profiler_lock = request->pjrt.profiler_lock;
+    __atomic_store_n(&channel->pjrt.get_table,
+                     request->plugin_is_in_use ? request->pjrt.get_table : 0, __ATOMIC_RELEASE);
+}
+
 struct connection *connection_open(int fd, const struct connection_request *request, GError **error)
 {
     auto_close int owned = fd;
@@ -57,6 +64,7 @@ struct connection *connection_open(int fd, const struct connection_request *requ
     struct connection *connection = g_new(struct connection, 1);
     *connection = (struct connection){g_steal_fd(&owned), channel, .session = g_random_int() | 1};
     describe_xla(channel, request);
+    describe_pjrt(channel, request);
     channel->hlo_request = channel->hlo_answered;
     channel->wants_gpu = request->wants_gpu;
     channel->keeps_cupti = request->keeps_cupti;
@@ -81,6 +89,13 @@ void connection_ask_for_hlo(struct connection *connection, const struct connecti
 {
     describe_xla(connection->channel, request);
     connection->channel->hlo_request++;
+    ring_bell(connection->channel);
+}
+
+void connection_ask_for_plugin(struct connection *connection,
+                               const struct connection_request *request)
+{
+    describe_pjrt(connection->channel, request);
     ring_bell(connection->channel);
 }
 

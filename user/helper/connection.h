@@ -7,12 +7,14 @@
 #include "helper_protocol.h"
 
 struct connection_request {
-    bool wants_gpu;
+    bool wants_gpu; /* through CUPTI */
     bool keeps_cupti;
     bool has_modules; /* these two say what the process has that the helper could be of use for */
     bool has_driver;
     struct helper_xla xla[HELPER_XLA_COUNT];
     struct helper_plugin plugin;
+    struct helper_pjrt pjrt; /* the helper is told of it only once it is in use */
+    bool plugin_is_in_use;
 };
 
 struct connection {
@@ -30,6 +32,8 @@ void connection_close(struct connection *connection);
 
 void connection_ask_for_hlo(struct connection *connection,
                             const struct connection_request *request);
+void connection_ask_for_plugin(struct connection *connection,
+                               const struct connection_request *request);
 void connection_ask_to_stop(struct connection *connection);
 bool connection_has_begun(struct connection *connection);
 bool connection_has_ended(const struct connection *connection);

@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "helper/connection.h"
 #include "helper/injector.h"
+#include "record/helper_status.h"
 #include "target/process.h"
 
 #define TICK_US 10000
@@ -15,6 +16,7 @@
 #define LOAD_PATIENCE (5 * NS_PER_SECOND)
 #define START_PATIENCE (20 * NS_PER_SECOND) /* CUPTI can take 15 s on a busy GPU */
 #define STOP_PATIENCE (5 * NS_PER_SECOND)
+#define PLUGIN_STOP_PATIENCE (30 * NS_PER_SECOND) /* it has yet to put its last piece together */
 #define BATCH_SIZE (1U << 20)
 
 enum phase {
@@ -38,6 +40,8 @@ struct link {
     uint64_t searched_at;
     struct connection *connection;
     unsigned modules_asked_for;
+    bool plugin_asked_for;
+    bool plugin_was_refused;
     enum helper_status status;
     uint64_t dropped;
 };
@@ -50,7 +54,7 @@ struct helpers {
     GMutex lock;
     GPtrArray *links; /* only the thread removes any */
     uint8_t *batch;
-    bool cuda_seen;
+    bool device_seen;
 };
 
 static void enter(struct link *link, enum phase phase)
@@ -78,7 +82,9 @@ static bool was_asked_for(const struct helpers *helpers, pid_t pid)
 static struct connection_request make_request(const struct helpers *helpers,
                                               const struct facts *facts)
 {
-    struct connection_request request = {helpers->options.gpu, helpers->options.keeps_cupti};
+    struct connection_request request = {.wants_gpu = helpers->options.gpu &&
+                                                      !helpers->options.prefers_plugin,
+                                         .keeps_cupti = helpers->options.keeps_cupti};
 
     EACH_FRAMEWORK (id, code)
         frameworks[id]->code->ask_for_modules(facts, &request);
@@ -86,6 +92,8 @@ static struct connection_request make_request(const struct helpers *helpers,
         frameworks[id]->devices->ask_for_work(facts, &request);
     if (helpers->options.keeps_graphs)
         request.plugin.evict_graphs = 0;
+    if (helpers->options.prefers_plugin) /* its profiler hands over the modules too */
+        request.xla[HELPER_GPU_XLA] = (struct helper_xla){0};
     return request;
 }
 
@@ -123,9 +131,11 @@ static bool look_for_helper(struct helpers *helpers, struct link *link)
 /* A forked data loader has jaxlib and CUDA mapped too, but never launches anything. */
 static void wait_for_need(struct helpers *helpers, struct link *link)
 {
+    bool has_use =
+        link->request.has_modules || (link->request.has_driver && link->request.wants_gpu);
     bool is_wanted =
-        (link->request.has_modules || (link->request.has_driver && helpers->options.gpu)) &&
-        (link->counts->launches > 0 || was_asked_for(helpers, link->target.pid));
+        link->request.plugin_is_in_use ||
+        (has_use && (link->counts->launches > 0 || was_asked_for(helpers, link->target.pid)));
     g_autoptr(GError) error = NULL;
 
     if (!is_wanted &&
@@ -159,29 +169,6 @@ static void await_loading(struct helpers *helpers, struct link *link)
                 "threads)");
 }
 
-static char *describe_failure(enum helper_status status, unsigned detail)
-{
-    switch (status) {
-    case HELPER_NO_CUPTI:
-        return g_strdup("no CUPTI was found (jax[cuda12] and jax[cuda13] install it)");
-    case HELPER_UNKNOWN_CUPTI:
-        return g_strdup_printf("CUPTI version %u is unknown (jitscope knows CUDA 12 and 13)",
-                               detail);
-    case HELPER_CUPTI_BUSY:
-        return g_strdup("CUPTI has another subscriber, such as jax.profiler or Nsight");
-    case HELPER_CUPTI_IN_USE:
-        return g_strdup("the job's own profiler is using CUPTI");
-    case HELPER_CUPTI_KEPT_BY_TORCH:
-        return g_strdup("torch.profiler has run, and may still be using CUPTI (with "
-                        "TEARDOWN_CUPTI=1 in the job's environment, it lets go after each use)");
-    case HELPER_CANNOT_GIVE_WAY:
-        return g_strdup("the job may not change the protection of its libraries' memory, so the "
-                        "helper could not give way if the job started a profiler of its own");
-    default:
-        return g_strdup_printf("CUPTI failed with error %u", detail);
-    }
-}
-
 static void report_status(struct helpers *helpers, struct link *link)
 {
     const struct helper_channel *channel = link->connection->channel;
@@ -190,27 +177,11 @@ static void report_status(struct helpers *helpers, struct link *link)
     if (status == link->status || status == HELPER_STARTING || status == HELPER_NO_CUDA)
         return;
     link->status = status;
-    helpers->cuda_seen = true;
-    link->counts->cupti_is_on = status == HELPER_TRACING;
-    if (status == HELPER_TRACING) {
-        drain_notice(helpers->drain, "cupti_cost", "CUPTI's own cost is outside --overhead%s",
-                     helpers->options.keeps_cupti
-                         ? ", and goes on after the recording, as --keep-cupti asks"
-                     : channel->cupti_version < CUPTI_FIRST_TO_FINALIZE
-                         ? ", and goes on after the recording, because this CUDA is older than 12.6"
-                         : "");
-    } else if (status == HELPER_GAVE_WAY) {
-        drain_notice(helpers->drain, "cupti_gave_way pid",
-                     "process %d started a profiler of its own. CUPTI serves one at a time, so "
-                     "jitscope gave way, and records no GPU activity while that one runs",
-                     link->target.pid);
-    } else {
-        g_autofree char *cause = describe_failure(status, channel->status_detail);
-
-        drain_notice(helpers->drain, "cupti_failed pid cause",
-                     "the GPU activity of process %d cannot be recorded%s: %s", link->target.pid,
-                     helper_is_waiting(status) ? " until CUPTI is free" : "", cause);
-    }
+    helpers->device_seen = true;
+    link->counts->cupti_is_on =
+        status == HELPER_TRACING || (status == HELPER_PLUGIN_TRACING && link->request.has_driver);
+    helper_status_tell(helpers->drain, link->target.pid, status, channel,
+                       helpers->options.keeps_cupti);
 }
 
 /* While the drain's queue is full, the helper drops and counts. */
@@ -250,8 +221,32 @@ static void ask_for_modules(const struct helpers *helpers, struct link *link)
     link->modules_asked_for = modules;
 }
 
+static const char *explain_unused_plugin(const struct link *link)
+{
+    if (!link->connection->channel->knows_pjrt)
+        return "it has the helper of an older jitscope, which stays until the job restarts";
+    return link->status != HELPER_NO_CUDA && link->status < HELPER_PLUGIN_TRACING
+               ? "it started CUDA before its plugin, so only CUPTI is used (give --plugin-profiler)"
+               : NULL;
+}
+
+static void ask_for_plugin(const struct helpers *helpers, struct link *link)
+{
+    if (!link->request.plugin_is_in_use || link->plugin_was_refused)
+        return;
+
+    const char *cause = explain_unused_plugin(link);
+    if (cause)
+        helper_status_tell_plugin_failure(helpers->drain, link->target.pid, cause);
+    else if (!link->plugin_asked_for)
+        connection_ask_for_plugin(link->connection, &link->request);
+    link->plugin_was_refused = cause;
+    link->plugin_asked_for = !cause;
+}
+
 static void serve(struct helpers *helpers, struct link *link)
 {
+    ask_for_plugin(helpers, link);
     ask_for_modules(helpers, link);
     if (connection_has_begun(link->connection))
         report_status(helpers, link);
@@ -261,13 +256,16 @@ static void serve(struct helpers *helpers, struct link *link)
         pass_on(helpers, link, false);
 }
 
-static bool is_ready(const struct helpers *helpers, struct link *link)
+static bool is_ready(struct link *link)
 {
+    bool expects_status =
+        (link->request.wants_gpu && link->request.has_driver) || link->plugin_asked_for;
+
     if (link->phase != CONNECTED || clock_now() > link->phase_since + START_PATIENCE)
         return link->phase != LOADING;
     return connection_has_begun(link->connection) &&
            (!link->counts->cupti_is_on || link->counts->driver_is_unprobed) &&
-           (!helpers->options.gpu || !link->request.has_driver || link->status != HELPER_NO_CUDA);
+           (!expects_status || link->status != HELPER_NO_CUDA);
 }
 
 static void free_link(void *data)
@@ -309,15 +307,18 @@ static void close_link(struct helpers *helpers, struct link *link)
 }
 
 /* Returns whether the link is done with. */
-static bool advance(struct helpers *helpers, struct link *link, uint64_t stop_by)
+static bool advance(struct helpers *helpers, struct link *link, uint64_t stopped_at)
 {
     g_mutex_lock(&helpers->lock);
     link->request = link->offered;
     bool done = link->withdrawn;
     g_mutex_unlock(&helpers->lock);
 
-    helpers->cuda_seen |= link->request.has_driver;
-    if (link->phase == WAITING && !done && !stop_by)
+    link->request.plugin_is_in_use |=
+        link->request.pjrt.get_table && link->counts->plugin_is_in_use;
+    helpers->device_seen |=
+        (link->request.has_driver && link->request.wants_gpu) || link->request.plugin_is_in_use;
+    if (link->phase == WAITING && !done && !stopped_at)
         wait_for_need(helpers, link);
     else if (link->phase == LOADING)
         await_loading(helpers, link);
@@ -325,32 +326,33 @@ static bool advance(struct helpers *helpers, struct link *link, uint64_t stop_by
         serve(helpers, link);
     if (link->phase == OVER)
         g_clear_pointer(&link->connection, connection_close);
-    link->ready = is_ready(helpers, link);
-    if (stop_by && link->phase == CONNECTED && !connection_has_ended(link->connection) &&
+    link->ready = is_ready(link);
+    if (stopped_at && link->phase == CONNECTED && !connection_has_ended(link->connection) &&
         !process_has_exited(link->target.pid)) {
         connection_ask_to_stop(link->connection);
-        if (clock_now() < stop_by)
+        if (clock_now() <
+            stopped_at + (link->plugin_asked_for ? PLUGIN_STOP_PATIENCE : STOP_PATIENCE))
             return false;
         give_up(helpers, link, "its helper did not hand over the last of it in time");
     }
-    if (done || stop_by)
+    if (done || stopped_at)
         close_link(helpers, link);
-    return done || stop_by;
+    return done || stopped_at;
 }
 
 static void *run(void *data)
 {
     struct helpers *helpers = data;
 
-    for (uint64_t stop_by = 0;; g_usleep(TICK_US)) {
-        if (helpers->stopping && !stop_by)
-            stop_by = clock_now() + STOP_PATIENCE;
+    for (uint64_t stopped_at = 0;; g_usleep(TICK_US)) {
+        if (helpers->stopping && !stopped_at)
+            stopped_at = clock_now();
         g_mutex_lock(&helpers->lock);
         for (guint i = 0; i < helpers->links->len;) {
             struct link *link = helpers->links->pdata[i];
 
             g_mutex_unlock(&helpers->lock);
-            bool done = advance(helpers, link, stop_by);
+            bool done = advance(helpers, link, stopped_at);
             g_mutex_lock(&helpers->lock);
             if (done)
                 g_ptr_array_remove_index(helpers->links, i);
@@ -360,7 +362,7 @@ static void *run(void *data)
 
         bool is_empty = helpers->links->len == 0;
         g_mutex_unlock(&helpers->lock);
-        if (stop_by && is_empty)
+        if (stopped_at && is_empty)
             return NULL;
     }
 }
@@ -397,7 +399,7 @@ void helpers_offer(struct helpers *helpers, const struct loader_target *target,
     struct connection_request request =
         helpers ? make_request(helpers, facts) : (struct connection_request){0};
 
-    if (!helpers || (!request.has_modules && !request.has_driver))
+    if (!helpers || (!request.has_modules && !request.has_driver && !request.pjrt.get_table))
         return;
     g_mutex_lock(&helpers->lock);
 
@@ -443,9 +445,11 @@ void helpers_finish(struct helpers *helpers)
         return;
     helpers->stopping = true;
     g_thread_join(helpers->thread);
-    if (helpers->options.gpu && !helpers->cuda_seen)
-        drain_notice(helpers->drain, "no_cuda",
-                     "there is no GPU activity, because no target loaded CUDA");
+    if (helpers->options.gpu && !helpers->device_seen)
+        drain_notice(helpers->drain, "no_cuda", "there is no GPU activity, because no target %s",
+                     helpers->options.prefers_plugin
+                         ? "ran JAX on a PJRT plugin, which --plugin-profiler needs"
+                         : "loaded CUDA, or ran JAX on a TPU or another PJRT plugin");
     g_ptr_array_unref(helpers->links);
     g_mutex_clear(&helpers->lock);
     g_free(helpers->batch);

@@ -9,7 +9,8 @@ struct helper_options {
     bool gpu; /* needs `hlo` too */
     bool keeps_graphs;
     bool keeps_cupti;
-    const GArray *pids; /* get the helper at once; any other process when it first launches */
+    bool prefers_plugin; /* its own profiler, even on CUDA */
+    const GArray *pids;  /* get the helper at once; any other process when it first launches */
 };
 
 struct helpers;

@@ -108,7 +108,7 @@ struct recorder *recorder_new(const struct recorder_options *options, GError **e
     recorder->options = *options;
     recorder->inspector = inspector_new(options->native_probes);
     if (options->hlo)
-        inspector_expect_helper(recorder->inspector, options->gpu);
+        inspector_expect_helper(recorder->inspector, options->gpu, options->prefers_plugin);
     recorder->finder = target_finder_new(&recorder->options.selection, error);
     if (!recorder->finder)
         return NULL;
@@ -363,9 +363,13 @@ static size_t count_alive(const GArray *pids)
 bool recorder_start(struct recorder *recorder, struct record_output *output, GError **error)
 {
     const struct recorder_options *options = &recorder->options;
-    struct helper_options helper_options = {options->hlo, options->gpu, options->keeps_graphs,
-                                            options->keeps_cupti,
-                                            options->command_held ? NULL : options->selection.pids};
+    struct helper_options helper_options = {
+        .hlo = options->hlo,
+        .gpu = options->gpu,
+        .keeps_graphs = options->keeps_graphs,
+        .keeps_cupti = options->keeps_cupti,
+        .prefers_plugin = options->prefers_plugin,
+        .pids = options->command_held ? NULL : options->selection.pids};
 
     if (!begin_output(recorder, output, error))
         return false;

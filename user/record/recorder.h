@@ -20,6 +20,7 @@ struct recorder_options {
     bool gpu;
     bool keeps_graphs;
     bool keeps_cupti;
+    bool prefers_plugin;
     bool helper_only; /* no BPF: the targets, without their children, have only what the helper sees
                        */
 };

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "helper_protocol.h"
+#include "resolve/profile_pieces.h"
 #include "symbols/demangle.h"
 #include "target/process.h"
 
@@ -27,6 +28,7 @@ struct helper_reader {
     GHashTable *tids;    /* the job's own to ours; NULL if they are the same */
     uint64_t tids_listed_at;
     uint64_t hlo_bytes;
+    struct profile_pieces *pieces; /* or NULL */
     uint64_t unusable;
 };
 
@@ -70,7 +72,14 @@ void helper_reader_free(struct helper_reader *reader)
     g_hash_table_unref(reader->origins);
     g_hash_table_unref(reader->ranges);
     g_clear_pointer(&reader->tids, g_hash_table_unref);
+    g_clear_pointer(&reader->pieces, profile_pieces_free);
     g_free(reader);
+}
+
+void helper_reader_finish(struct helper_reader *reader)
+{
+    if (reader->pieces)
+        profile_pieces_finish(reader->pieces);
 }
 
 /* A thread that is gone, or was made up, counts as the first. */
@@ -338,6 +347,13 @@ static void take_pause(struct helper_reader *reader, const void *message)
               pause->time, pause->time);
 }
 
+static void take_profile(struct helper_reader *reader, const void *message)
+{
+    if (!reader->pieces)
+        reader->pieces = profile_pieces_new(reader->definitions, reader->pid, reader->clock_offset);
+    profile_pieces_take(reader->pieces, message, reader->now);
+}
+
 static void skip(struct helper_reader *reader, const void *message)
 {
 }
@@ -358,6 +374,7 @@ void helper_reader_take(struct helper_reader *reader, const uint8_t *messages, s
         [HELPER_MARKER] = {take_marker, sizeof(struct helper_marker)},
         [HELPER_HLO] = {take_hlo, sizeof(struct helper_hlo)},
         [HELPER_PAUSE] = {take_pause, sizeof(struct helper_pause)},
+        [HELPER_PROFILE] = {take_profile, sizeof(struct helper_profile)},
     };
 
     reader->now = now;

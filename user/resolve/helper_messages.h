@@ -13,3 +13,6 @@ void helper_reader_free(struct helper_reader *reader);
 /* `messages` is as connection_read() gives them, which it did at `now`. */
 void helper_reader_take(struct helper_reader *reader, const uint8_t *messages, size_t size,
                         uint64_t now);
+
+/* No more messages will come. */
+void helper_reader_finish(struct helper_reader *reader);

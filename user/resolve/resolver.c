@@ -116,6 +116,8 @@ void resolver_helper(struct resolver *resolver, pid_t pid, uint64_t time, const 
     struct helper_reader *reader = g_hash_table_lookup(resolver->helpers, GINT_TO_POINTER(pid));
 
     if (size == 0) {
+        if (reader)
+            helper_reader_finish(reader);
         g_hash_table_remove(resolver->helpers, GINT_TO_POINTER(pid));
         return;
     }

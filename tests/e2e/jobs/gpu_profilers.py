@@ -21,6 +21,9 @@ class Jax:
 
         self.jax, self.launch = jax, gpu.warm_model()
 
+    def is_traced(self):
+        return bool(ctypes.CDLL("libcupti.so.13").standin_is_subscribed())
+
     def step(self):
         self.jax.block_until_ready(self.launch())
 
@@ -66,7 +69,7 @@ class Torch:
 
 
 def obeys(framework):
-    """Each line on stdin says what to do next: `steps`, `start` or `stop`."""
+    """Each line on stdin says what to do next: `steps`, or the name of a method."""
     job = {"jax": Jax, "torch": Torch}[framework]()
     print(json.dumps("ready"), flush=True)
     for line in sys.stdin:

@@ -20,6 +20,7 @@ CORE = {
     "PyTorch": ["torch models_of_one_class", "torch_commands ranges_are_counted"],
     "CUPTI": ["gpu_trace copies_memsets", "gpu_programs a_small", "gpu_steps a_collective"],
     "imported traces": ["import_live jax_profilers", "import_live the_rigs"],
+    "a plugin's profiler": ["plugin_profiler the_jobs_profiler_starts"],
     "containers": ["containers each_runtime", "containers a_process_that_enters"],
     "the agent": ["agent prometheus", "agent a_user_gets", "flight_recorder the_last_seconds"],
     "the page": ["page it_has_the_reports", "page source_is_read"],

@@ -13,6 +13,7 @@
 
 #define NAME_SLOTS 16384
 #define MAX_TRIES 1000
+#define ROOM_PATIENCE (2000 * MILLISECOND)
 
 struct helper_channel *channel;
 static int channel_fd = -1;
@@ -53,6 +54,7 @@ bool channel_open(void)
     madvise(memory, sizeof(*channel), MADV_DONTFORK);
     madvise(memory, sizeof(*channel), MADV_DONTDUMP);
     channel = memory;
+    channel->knows_pjrt = true;
     channel_fd = fd;
     fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL); /* jitscope waits for this */
     return true;
@@ -153,9 +155,13 @@ bool channel_send(enum helper_type type, const void *message, size_t size)
     return header;
 }
 
-bool channel_is_half_full(void)
+bool channel_await_room(void)
 {
-    return channel->head - channel->tail > HELPER_RING_SIZE / 2;
+    for (uint64_t end = boot_time() + ROOM_PATIENCE;
+         channel->head - channel->tail > HELPER_RING_SIZE / 2; nap())
+        if (boot_time() > end || !channel_has_recorder())
+            return false;
+    return true;
 }
 
 uint64_t hash_bytes(const void *bytes, size_t size)

@@ -71,13 +71,20 @@ static uint64_t from_tsc(uint64_t ticks)
                : 0;
 }
 
-void clock_calibrate(void)
+uint64_t clock_day_offset(void)
 {
     struct reading day = read_beside_boot_time(time_of_day);
+
+    return day.value - day.boot_time;
+}
+
+void clock_calibrate(void)
+{
+    uint64_t offset = clock_day_offset();
     struct reading now = read_beside_boot_time(tsc);
 
-    if (differ(day.value - day.boot_time, day_offset))
-        day_offset = day.value - day.boot_time;
+    if (differ(offset, day_offset))
+        day_offset = offset;
     if (differ(from_tsc(now.value), now.boot_time)) {
         scales[!current_scale] =
             (struct tsc_scale){.at = now,

@@ -8,6 +8,7 @@
 
 #include "cupti_abi.h"
 #include "helper_protocol.h"
+#include "pjrt_abi.h"
 
 /* glibc 2.34 gave these new versions. The first ones let the library load in older containers. */
 __asm__(".symver dladdr1, dladdr1@GLIBC_2.3.3\n"
@@ -34,6 +35,16 @@ static inline uint64_t boot_time(void)
     return read_clock(CLOCK_BOOTTIME);
 }
 
+static inline uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
 static inline void nap(void)
 {
     nanosleep(&(struct timespec){.tv_nsec = 2 * MILLISECOND}, NULL);
@@ -51,7 +62,9 @@ void channel_end(void);
 
 /* Any thread may send. A message that does not fit is dropped and counted. */
 bool channel_send(enum helper_type type, const void *message, size_t size);
-bool channel_is_half_full(void);
+
+/* Only the helper's own thread, or an exit, may wait for the recorder. False if it did not read. */
+bool channel_await_room(void);
 
 /* Sends the text unless it has been sent, and returns what to call it. */
 uint64_t channel_name(const char *text);
@@ -96,6 +109,7 @@ struct redirection {
 };
 
 bool redirect_cupti(const struct redirection *list, size_t count);
+bool redirect_entry(pjrt_function **entry, pjrt_function *to); /* of a table of functions */
 
 /* buffers.c */
 void buffers_begin(void);
@@ -116,6 +130,7 @@ void activity_send_early_work(bool is_last);
 void clock_begin(void);
 void clock_calibrate(void);
 uint64_t clock_convert(uint64_t time);
+uint64_t clock_day_offset(void); /* how far the time of day is ahead now */
 
 /* plugin.c. Any thread may ask for its annotation, which is a name or 0. */
 void plugin_start(void);
@@ -123,6 +138,28 @@ void plugin_await(void);
 void plugin_stop(void);
 void plugin_forget(void);
 uint64_t plugin_annotation(void);
+
+/* pjrt.c. `pjrt_profiler` has the plugin's own functions, whose calls are not redirected. */
+extern struct pjrt_profiler_table pjrt_profiler;
+enum helper_status pjrt_find(uint64_t get_table); /* HELPER_STARTING if they can be used */
+bool pjrt_has_client(void);
+bool pjrt_has_other_profiler(void);
+
+/* pieces.c. These set the channel's status. Any thread may call pieces_give_way(), after which the
+ * helper has no profiler until pjrt.c says that it may. */
+void pieces_begin(uint64_t get_table);
+void pieces_advance(void);
+void pieces_give_way(void);
+void pieces_end(void);
+void pieces_forget(void);
+
+/* xspace.c */
+struct xspace_size {
+    size_t total; /* without any padding */
+    size_t hlo;
+};
+
+struct xspace_size xspace_measure(const uint8_t *bytes, size_t size);
 
 /* libraries.c. These return handles for dlsym(), or NULL. */
 void *open_loaded_driver(void);

@@ -6,7 +6,6 @@
 
 #define SENT_SLOTS 65536
 #define TRACING_FLAG 8 /* in the manager, after its mutex */
-#define ROOM_PATIENCE (2000 * MILLISECOND)
 
 static uint64_t sent[SENT_SLOTS];
 static bool any_sent;
@@ -34,15 +33,6 @@ void hlo_begin(void)
     any_sent = false;
 }
 
-/* This is the helper's own thread, so it can wait for the recorder. */
-static bool wait_for_room(void)
-{
-    for (uint64_t end = boot_time() + ROOM_PATIENCE; channel_is_half_full(); nap())
-        if (boot_time() > end || !channel_has_recorder())
-            return false;
-    return true;
-}
-
 static bool send_proto(uint32_t xla, const uint8_t *bytes, size_t size)
 {
     uint64_t hash = hash_bytes(bytes, size);
@@ -58,7 +48,7 @@ static bool send_proto(uint32_t xla, const uint8_t *bytes, size_t size)
             .xla = xla,
             .size = (uint32_t)(size - at < HELPER_HLO_PIECE ? size - at : HELPER_HLO_PIECE)};
         memcpy(piece->bytes, bytes + at, piece->size);
-        if (!wait_for_room() || !channel_send(HELPER_HLO, piece, sizeof(*piece) + piece->size))
+        if (!channel_await_room() || !channel_send(HELPER_HLO, piece, sizeof(*piece) + piece->size))
             return false;
     }
     sent[hash % SENT_SLOTS] = hash;

@@ -137,3 +137,29 @@ bool redirect_cupti(const struct redirection *list, size_t count)
     dl_iterate_phdr(change_pointers, &search);
     return !search.has_failed;
 }
+
+struct entry_change {
+    uintptr_t *word;
+    uintptr_t to;
+    bool is_done;
+};
+
+static int change_entry(struct dl_phdr_info *object, size_t size, void *data)
+{
+    struct entry_change *change = data;
+
+    if (!find_segment(object, PT_LOAD, (uintptr_t)change->word))
+        return 0;
+    change->is_done = replace_word(object, change->word, *change->word, change->to);
+    return 1;
+}
+
+bool redirect_entry(pjrt_function **entry, pjrt_function *to)
+{
+    struct entry_change change = {.word = (uintptr_t *)entry, .to = (uintptr_t)to};
+
+    if (dl_iterate_phdr(change_entry, &change))
+        return change.is_done;
+    __atomic_store_n(entry, to, __ATOMIC_SEQ_CST); /* a table in no library is on the heap */
+    return true;
+}

@@ -17,6 +17,7 @@ EXPORTED int InitializeInjection(void);
 static pthread_mutex_t work_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool started;
 static bool in_session;
+static bool uses_plugin; /* its profiler, in place of CUPTI */
 static bool exiting;
 static unsigned session;
 static uint64_t next_hlo_at;
@@ -39,6 +40,7 @@ static void send_hlo(bool is_last)
 static void end_session(void)
 {
     cupti_stop();
+    pieces_end();
     if (channel_has_recorder())
         send_hlo(true);
     channel_end();
@@ -80,6 +82,30 @@ static void start_cupti(bool is_inside_cuda_start)
         registered = atexit(at_exit) == 0;
 }
 
+static void run_plugin_profiler(void)
+{
+    static bool registered;
+
+    pieces_advance();
+    if (!registered &&
+        channel->status == HELPER_PLUGIN_TRACING) /* to run before the tracer's own */
+        registered = atexit(at_exit) == 0;
+}
+
+static void trace(bool is_inside_cuda_start)
+{
+    uint64_t get_table = __atomic_load_n(&channel->pjrt.get_table, __ATOMIC_ACQUIRE);
+
+    if (!uses_plugin && get_table && channel->status == HELPER_NO_CUDA && !is_inside_cuda_start) {
+        uses_plugin = true;
+        pieces_begin(get_table);
+    }
+    if (uses_plugin)
+        run_plugin_profiler();
+    else
+        start_cupti(is_inside_cuda_start);
+}
+
 static void work(bool is_inside_cuda_start)
 {
     if (in_session &&
@@ -88,6 +114,7 @@ static void work(bool is_inside_cuda_start)
 
         if (channel->session == session) { /* an older jitscope would not overwrite them */
             channel->plugin = (struct helper_plugin){0};
+            channel->pjrt = (struct helper_pjrt){0};
             channel->keeps_cupti = false;
         }
         end_session();
@@ -98,6 +125,7 @@ static void work(bool is_inside_cuda_start)
     if (!in_session && channel->session != session && channel_has_recorder()) {
         session = channel->session;
         in_session = true;
+        uses_plugin = false;
         next_hlo_at = 0;
         channel->status = HELPER_NO_CUDA;
         channel->graphs = HELPER_GRAPHS_KEPT;
@@ -106,7 +134,7 @@ static void work(bool is_inside_cuda_start)
         channel->session_begun = session;
     }
     if (in_session)
-        start_cupti(is_inside_cuda_start);
+        trace(is_inside_cuda_start);
 }
 
 static void serve(void)
@@ -131,6 +159,7 @@ static void in_child(void)
     channel_forget();
     cupti_forget();
     plugin_forget();
+    pieces_forget();
     work_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     started = false;
     in_session = false;

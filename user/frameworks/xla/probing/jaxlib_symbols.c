@@ -123,6 +123,7 @@ static const struct pattern {
     {JAXLIB_EXHAUSTED, "_ZN4absl", "*22ResourceExhaustedErrorE*string_view*"},
     {JAXLIB_EXHAUSTED, "_ZN4absl", "*13MakeErrorImplILi8EEE*string_view*"}, /* 0.11 and later */
     {JAXLIB_MODULE_REGISTRY, "_ZZN3xla19XlaDebugInfoManager3GetEvE9singleton", ""},
+    {JAXLIB_PROFILER_LOCK, "_ZN3tsl8profiler12_GLOBAL__N_116g_session_activeE", ""},
 
     {JAXLIB_INSTRUCTION_VTABLES, "_ZTVN3xla", "*[0-9]Hlo*InstructionE"},
     {JAXLIB_CALLING_VTABLES, "_ZTVN3xla20HloFusionInstructionE", ""},

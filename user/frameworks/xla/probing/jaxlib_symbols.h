@@ -56,6 +56,7 @@ enum jaxlib_symbol {
     JAXLIB_ONEDNN_TABLES,
     JAXLIB_MODULE_FREE,
     JAXLIB_MODULE_REGISTRY,
+    JAXLIB_PROFILER_LOCK,
     JAXLIB_EXHAUSTED, /* makes the status of a failed allocation */
 
     JAXLIB_INSTRUCTION_VTABLES,
