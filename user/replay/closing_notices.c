@@ -163,10 +163,15 @@ static void explain_names(struct replay *replay)
              "exited, before jitscope could read it",
              replay->unnamed_runs, plural(replay->unnamed_runs));
     if (replay->unseen_executions)
-        NOTE(replay, "unknown_back_end launches",
-             "device time is unavailable for %" PRIu64
-             " of the launches: jitscope sees executions on XLA's CPU and CUDA back ends only",
-             replay->unseen_executions);
+        NOTE(replay, "unknown_back_end - launches -",
+             "%s for %" PRIu64
+             " of the launches: jitscope sees executions on XLA's CPU and CUDA back ends only%s",
+             replay->timeline->quality.gpu_records ? "the device's work is not tied to its launch"
+                                                   : "device time is unavailable",
+             replay->unseen_executions,
+             replay->timeline->quality.gpu_records
+                 ? ""
+                 : " (--gpu asks another plugin's own profiler for it)");
 }
 
 static void explain_results(struct replay *replay)
@@ -247,8 +252,10 @@ static void explain_gpu_coverage(struct replay *replay, const struct process *pr
              DURATION(earlier_ns), process->pid);
     if (paused_ns)
         NOTE(replay, "gpu_activity_paused length pid",
-             "for %s, process %u's GPU activity was not recorded, because another profiler had "
-             "CUPTI. That time is in no GPU time and no idle time",
+             "for %s, process %u's GPU activity was not recorded, because another profiler was "
+             "running, "
+             "or its plugin's profiler was between pieces. That time is in no GPU time and no idle "
+             "time",
              DURATION(paused_ns), process->pid);
     if (seen.first_call && !seen.work.end)
         NOTE(replay, "no_gpu_work_ended pid",
