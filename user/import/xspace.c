@@ -44,7 +44,9 @@ static void read_plane(struct xspace *space, struct xplane *plane)
 {
     struct trace_process *process = space->process;
     const char *name = xplane_name(plane);
-    bool is_host = g_str_has_prefix(name, "/host:CPU");
+    bool is_host = g_str_has_prefix(name, "/host:CPU") ||
+                   (space->only_devices && g_str_has_prefix(name, "/host:") &&
+                    !g_str_equal(name, "/host:metadata"));
     struct xstats stats;
     uint64_t ordinal;
 
