@@ -60,18 +60,17 @@ def test_a_running_job_has_the_same_kernels_and_ops_as_with_cupti(lab):
     assert "plugin_profiler_cost" in notice_kinds(folder)
     assert not notice_kinds(folder) & MISLEADING
 
-    # The probes time each step, and the plugin its kernels. Steps are 3 ms apart.
-    inside = lab.perfetto(folder).query("""
-        select count(*), min(kernel.ts - launch.ts) > 0, max(kernel.ts - launch.ts - launch.dur)
+    # The probes time each execution, and the plugin the calls in it and their kernels.
+    [(count, earliest)] = lab.perfetto(folder).query("""
+        select count(*), min(kernel.ts - call.ts)
         from flow join slice call on slice_out = call.id join slice kernel on slice_in = kernel.id
-        join ancestor_slice(call.id) launch on launch.depth = 1
-        where call.name like 'cu%' and launch.name like '%model%'""")
-    [(count, is_after, latest)] = inside
-    assert (count, is_after) == (5 * STEPS, 1)
-    assert latest < sum(DURATIONS.values())
+        join slice run on run.name = 'jit_model' and run.track_id = call.track_id
+            and call.ts > run.ts and call.ts + call.dur < run.ts + run.dur""")
+    assert count == 5 * STEPS and abs(earliest) < 50_000
+    assert report(folder, "idle")["rows"][0]["cause"] == "input"
 
 
-def test_the_kernels_of_cuda_graphs_have_their_module(lab):
+def test_the_kernels_of_cuda_graphs_have_their_ops_as_in_a_kept_graph(lab):
     job = lab.gpu_job("gpu.steps", STEPS, env=on_rig())
     folder, _ = lab.record_part(job, *PLUGIN)
     reference, _ = lab.record_part(job, "--gpu", "--keep-graphs")
