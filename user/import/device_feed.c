@@ -48,6 +48,18 @@ static bool take_event(struct converter *converter, const struct sorted_event *n
     return true;
 }
 
+/* A profiler says in this way that it has dropped events. */
+static void pass_on_warnings(const struct converter *converter)
+{
+    EACH (const char, warning, converter->trace->warnings)
+        define_notice(converter->definitions, "trace_warning warning",
+                      "the plugin's profiler says: %s", warning);
+    if (converter->trace->is_full)
+        define_notice(converter->definitions, "too_many_names",
+                      "the plugin's profiles have more names or ops than fit in memory, so the "
+                      "later ones are left out");
+}
+
 bool device_feed_take(struct device_feed *feed, const uint8_t *xspace, size_t size,
                       struct feed_clock clock)
 {
@@ -68,6 +80,7 @@ bool device_feed_take(struct device_feed *feed, const uint8_t *xspace, size_t si
     for (struct sorted_event next; trace_next(trace, &next);)
         process->skipped += !take_event(converter, &next, clock.unix_start);
     device_work_finish(converter, process);
+    pass_on_warnings(converter);
     if (process->skipped)
         converter_write(converter, (struct record){.type = RECORD_GPU_LOSS,
                                                    .time = clock.unix_start,
