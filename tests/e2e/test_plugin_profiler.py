@@ -186,6 +186,19 @@ def test_a_job_that_exits_hands_over_its_last_piece(lab, job):
     check_ours(recording.folder, kernels)
 
 
+def test_under_the_agent(lab, job):
+    agent = lab.agent(*PLUGIN, "-p", job.pid)
+    kernels = 0
+    for _ in range(2):
+        await_tracing(job)
+        kernels += tell(job, "steps")
+        check_its_trace(job, tell(job, "start", "steps"))
+    agent.stop()
+    folder = agent.dump(lab.folder())
+    check_ours(folder, kernels)
+    assert "gpu_activity_paused" in notice_kinds(folder)
+
+
 def test_a_command_is_traced_once_it_has_a_client(lab):
     folder = lab.folder()
     command = lab.gpu_command("gpu.from_the_start", 300)
@@ -218,6 +231,46 @@ def test_its_profiler_runs_only_while_the_plugin_has_a_client(lab, tmp_path):
     recording.stop()
     assert after["starts"] >= 2
     assert not notice_kinds(recording.folder) & {"no_cuda", "plugin_profiler_failed"}
+
+
+def message(*fields):
+    """Each is a number and its value: an int, a str or a message."""
+
+    def varint(value):
+        return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
+
+    def encode(number, value):
+        if isinstance(value, int):
+            return varint(number << 3) + varint(value)
+        data = value.encode() if isinstance(value, str) else value
+        return varint(number << 3 | 2) + varint(len(data)) + data
+
+    return b"".join(encode(*field) for field in fields)
+
+
+def tpu_profile(warning):
+    """One run of a module, whose one op takes 2 ms. Its times count from the profile's start."""
+    lines = {1: "XLA Modules", 2: "XLA Ops"}
+    names = {1: "jit_step(7)", 2: "%fusion.1 = f32[8]{0} fusion(f32[8]{0} %x)"}
+    plane = [(2, "/device:TPU:0")]
+    for key, name in names.items():
+        event = message((1, key), (2, 10**9), (3, 2 * 10**9))
+        plane.append((3, message((1, key), (2, lines[key]), (4, event))))
+        plane.append((4, message((1, key), (2, message((1, key), (2, name))))))
+    return message((1, message(*plane)), (3, warning))
+
+
+@pytest.mark.parametrize("options", [[], ["--helper-only"]])
+def test_a_tpus_ops_and_its_profilers_warnings_are_recorded(lab, tmp_path, options):
+    job = made_up_job(lab, tmp_path, tpu_profile("3 events were dropped"))
+    tell(job, "create")
+    recording = lab.record("--gpu", *options, "-p", job.pid)
+    wait_until(lambda: tell(job, "look")["starts"] == 2)
+    time.sleep(0.1)
+    recording.stop()
+    assert device_rows(recording.folder, "op") == {"fusion.1": (2, 4_000_000)}
+    assert "the plugin's profiler says: 3 events were dropped" in notices(recording.folder)
+    assert not notice_kinds(recording.folder) & MISLEADING
 
 
 @pytest.mark.parametrize(
