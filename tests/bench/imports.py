@@ -1,6 +1,7 @@
 """How long `report` takes on another profiler's trace, beside the tools made for that trace."""
 
 import gzip
+import itertools
 import shutil
 import subprocess
 import sys
@@ -48,7 +49,14 @@ def run_peer(name, path):
 
 
 def write_json(path, steps):
-    traces.write_kineto(path, traces.kineto_events(steps), rank=0)
+    """A real trace has few steps with many events, and the peer's time is in their product."""
+    events = (e for e in traces.kineto_events(steps) if e["cat"] != "user_annotation")
+    length = steps * traces.STEP_US // 10
+    marks = (
+        traces.span("user_annotation", f"ProfilerStep#{n}", traces.MAIN, n * length, length - 1)
+        for n in range(10)
+    )
+    traces.write_kineto(path, itertools.chain(marks, events), rank=0)
 
 
 def write_gzip(path, steps):

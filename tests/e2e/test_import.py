@@ -67,7 +67,8 @@ def test_an_op_that_only_queues_work_is_dispatch(tmp_path, stacks):
         causes[row["cause"]] = causes.get(row["cause"], 0) + row["wall_ns"] / 1000 / STEPS
     assert sum(causes.values()) == pytest.approx(traces.STEP_US - computing, rel=0.01)
     assert causes["collective"] == traces.REDUCE_US
-    assert causes["dispatch"] > 600
+    between_layers = (traces.LAYERS - 1) * (400 - traces.FORWARD_US - traces.BACKWARD_US)
+    assert causes["dispatch"] >= between_layers
     assert ("input" in causes) == stacks
     assert not causes.keys() & {"unknown", "queued"}
 
@@ -261,3 +262,22 @@ def test_a_folder_with_no_trace_and_a_full_disk_are_named(
     assert "holds no trace" in jitscope("import", empty, "-o", empty / "out", status=1).stderr
     assert "No space left" in jitscope("import", torch_trace, "-o", small_disk, status=1).stderr
     assert list(small_disk.iterdir()) == []
+
+
+def test_jax_profilers_stop_is_left_out_and_an_op_may_outlast_its_launch(tmp_path):
+    def call(second):
+        op = {"hlo_op": "while", "hlo_module": "jit_f", "run_id": second, "_p": second}
+        begin = second * 10**12
+        yield "PjitFunction(f)", begin, 10**9, {}
+        yield "CommonPjRtLoadedExecutable::ExecuteHelper", begin + 10**6, 10**8, {}
+        yield "while", begin + 10**7, 10**7, op
+        yield "end: while", begin + 11 * 10**11, 0, {"_c": second}
+
+    stop = "$profiler.py:9 stop_trace", 4 * 10**12, 5 * 10**12, {}
+    plane = traces.Plane(0, "/host:CPU")
+    plane.line(1, "python", [("$a.py:1 main", 0, 9 * 10**12, {}), *call(1), *call(2), stop])
+    with open(tmp_path / "a.xplane.pb", "wb") as file:
+        plane.write(file)
+    document = report(tmp_path, "module")
+    assert document["duration_ns"] == 4 * 10**9
+    assert [(row["count"], row["executions"]) for row in document["rows"]] == [(2, 2)]

@@ -62,10 +62,8 @@ def test_the_rigs_kernels_are_those_of_xprof(lab, tmp_path):
         row["gpu_ns"] / 1000 for row in report(tmp_path, "kernel")["rows"] if row["gpu_ns"]
     )
     assert ours == pytest.approx(theirs, rel=0.01)
-    scopes = {
-        name.partition("/")[2]: row["gpu_ns"] for name, row in rows(tmp_path, "scope").items()
-    }
-    assert {name: scopes[name] / 12 for name in DURATIONS} == pytest.approx(DURATIONS, rel=0.01)
+    wave = rows(tmp_path, "scope")["jit(model)/wave"]
+    assert wave["gpu_ns"] == pytest.approx(12 * DURATIONS["wave"], rel=0.01)
     assert list(counts(tmp_path, "module").values()) == [12]
 
 

@@ -89,7 +89,7 @@ def trace_seeds():
             (RIG, ["gpu.steps", 1], on_rig()),
         ):
             job = Job([python, JOBS / "run.py", "profiled.job", folder / words[0], *words], env)
-            job.read(), job.proceed(), job.kill()
+            job.read(), job.proceed(), job.proceed(), job.kill()
         yield from (path.read_bytes() for path in folder.rglob("*.xplane.pb"))
 
 

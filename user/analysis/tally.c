@@ -284,7 +284,10 @@ static void add_gpu_work(struct sink *sink, const struct gpu_work *work)
     if (!work->op)
         return;
 
-    struct tally_row *row = find_module(sink, work->process, work->op->module);
+    if (!cost->module || cost->module->process != work->process)
+        cost->module = find_module(sink, work->process, work->op->module);
+
+    struct tally_row *row = cost->module;
     if (!row->by_device)
         row->by_device = g_new0(struct device_times, 1);
     row->by_device->ns[work->device->number] += length;

@@ -96,6 +96,7 @@ struct tally_cost {
     uint64_t gpu_ns;
     uint64_t gpu_runs;
     uint64_t copied_bytes;
+    struct tally_row *module; /* that its latest work went to */
 };
 
 struct tally {

@@ -19,6 +19,7 @@ struct busy_time {
     GArray *intervals;
     size_t limit;
     uint64_t tolerance_ns; /* no longer gap has been closed */
+    bool is_shuffled;
 };
 
 #define INTERVAL(busy, index) (&g_array_index((busy)->intervals, struct interval, index))
@@ -71,7 +72,9 @@ static void join_neighbours(struct busy_time *busy)
 
 static void compact(struct busy_time *busy)
 {
-    g_array_sort(busy->intervals, compare_first_words);
+    if (busy->is_shuffled)
+        sort_by_first_words(busy->intervals->data, busy->intervals->len, sizeof(struct interval));
+    busy->is_shuffled = false;
     for (join_neighbours(busy); busy->intervals->len > busy->limit; join_neighbours(busy))
         busy->tolerance_ns =
             CLAMP(2 * MIN(busy->tolerance_ns, UINT64_MAX / 2), FIRST_TOLERANCE_NS, UINT64_MAX);
@@ -79,10 +82,19 @@ static void compact(struct busy_time *busy)
 
 void busy_time_add(struct busy_time *busy, struct stretch work)
 {
+    struct interval next = {.begin = work.begin, .end = work.end, .busy_ns = stretch_length(work)};
+    struct interval *last = busy->intervals->len ? INTERVAL(busy, busy->intervals->len - 1) : NULL;
+
     if (work.end <= work.begin)
         return;
-    g_array_append_vals(busy->intervals,
-                        &(struct interval){work.begin, work.end, work.end - work.begin}, 1);
+    if (last && work.begin >= last->begin && work.begin <= last->end &&
+        last->busy_ns == last->end - last->begin) {
+        last->end = MAX(last->end, work.end);
+        last->busy_ns = last->end - last->begin;
+        return;
+    }
+    busy->is_shuffled |= last && work.begin < last->begin;
+    g_array_append_val(busy->intervals, next);
     if (busy->intervals->len >= 2 * busy->limit)
         compact(busy);
 }

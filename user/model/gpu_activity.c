@@ -3,11 +3,12 @@
 #include <glib.h>
 
 #include "base/clock.h"
+#include "base/sorted.h"
 
 #define MAX_PROCESSES 1024
 #define MAX_INTERVALS 65536
-#define MAX_PAUSES 1024 /* the last one then takes in all later ones */
-#define FULL_SETS 16    /* the later ones have a smaller limit */
+#define MAX_PAUSES 262144 /* the last one then takes in all later ones */
+#define FULL_SETS 16      /* the later ones have a smaller limit */
 #define MOST_LOST 0.02
 #define RELEASE_DELAY (2 * NS_PER_MS) /* from the end of an execution's work to its release */
 
@@ -188,7 +189,11 @@ uint64_t gpu_activity_paused_ns(const struct gpu_activity *activity, uint32_t pi
     const struct process_activity *process = find(activity, pid);
     uint64_t ns = 0;
 
-    for (guint i = 0; process && i < process->pauses->len; i++) {
+    guint count = process ? process->pauses->len : 0;
+    size_t begun =
+        count ? count_up_to(process->pauses->data, count, sizeof(stretch), stretch.begin) : 0;
+
+    for (size_t i = MAX(begun, 1) - 1; i < count && PAUSE(process, i)->begin < stretch.end; i++) {
         uint64_t begin = MAX(stretch.begin, PAUSE(process, i)->begin);
 
         ns += MAX(MIN(stretch.end, PAUSE(process, i)->end), begin) - begin;

@@ -290,6 +290,9 @@ static uint32_t find_lane(struct op_tracks *tracks, uint64_t begin)
 
 void op_tracks_add_run(struct replay *replay, struct process *process, const struct op_run *run)
 {
+    if (!replay->draws)
+        return;
+
     struct op_tracks *tracks = cpu_tracks(replay, process);
     struct run_of_samples stretch = {run->op, run->begin, MAX(run->end, run->begin + 1), false};
 

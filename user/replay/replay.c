@@ -186,31 +186,37 @@ static struct timeline *timeline_new(const struct record *start, char *const *us
     return timeline;
 }
 
-/* Modules and devices can come after the work that needs them, and that work after its step. */
+static void note_work(struct replay *replay, const struct record *record)
+{
+    if (!replay->timeline->is_imported)
+        gpu_endings_match_work(replay->gpu_endings, record);
+    gpu_activity_take(replay->timeline->gpu_activity, record,
+                      record->type == RECORD_GPU_WORK
+                          ? gpu_device(replay, record->work.pid, record->work.device)->number
+                          : 0);
+}
+
+/* Modules and devices can come after the work that needs them, and that work after its step. An
+ * import has its devices first, and so needs one pass fewer. */
 static void look_ahead(struct replay *replay, struct capture_reader *reader)
 {
     struct record record;
-    bool has_gpu_work = false;
+    bool needs_second_pass = false;
 
     while (capture_read(reader, &record)) {
         gpu_endings_list_executions(replay->gpu_endings, &record);
-        has_gpu_work |= record.type == RECORD_GPU_WORK || record.type == RECORD_GPU_CALL;
         if (record.type == RECORD_HLO)
             programs_take(replay->timeline->programs, &record);
         else if (record.type == RECORD_GPU_DEVICE)
             gpu_take_device(replay, &record);
+        else if (replay->timeline->is_imported)
+            note_work(replay, &record);
+        else
+            needs_second_pass |= record.type == RECORD_GPU_WORK || record.type == RECORD_GPU_CALL;
     }
     capture_read_start(reader, &record, NULL);
-    if (!has_gpu_work)
-        return;
-
-    while (capture_read(reader, &record)) {
-        gpu_endings_match_work(replay->gpu_endings, &record);
-        gpu_activity_take(replay->timeline->gpu_activity, &record,
-                          record.type == RECORD_GPU_WORK
-                              ? gpu_device(replay, record.work.pid, record.work.device)->number
-                              : 0);
-    }
+    while (needs_second_pass && capture_read(reader, &record))
+        note_work(replay, &record);
     gpu_activity_finish(replay->timeline->gpu_activity);
     capture_read_start(reader, &record, NULL);
 }
@@ -227,6 +233,9 @@ static struct replay *replay_new(const struct record *start, char *const *user_c
             .gpus_by_ordinal = g_hash_table_new(NULL, NULL),
             .held_work = g_array_new(false, false, sizeof(struct gpu_work)));
 
+    for (; *sinks; sinks++)
+        for (const struct sink *sink = *sinks; sink; sink = sink->next)
+            replay->draws |= sink->mark != NULL;
     replay->shared[GROUP_SCHED] = replay->shared[GROUP_SAMPLES] =
         (struct window){.state = WINDOW_ON, .since = replay->timeline->begin};
     return replay;

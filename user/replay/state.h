@@ -233,6 +233,7 @@ struct replay {
     uint64_t undrawn_ops;
     bool catalog_full;
     bool has_helpers;
+    bool draws; /* some sink takes marks, and the arguments of work */
     bool lacks_hlo;
     GHashTable *gpus_by_ordinal;
     GArray *held_work;

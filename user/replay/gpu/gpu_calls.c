@@ -34,7 +34,8 @@ struct gpu_calls {
     uint64_t call_count;
     GHashTable *nodes; /* a graph node's id to the struct launcher that made it */
     bool has_wrong_correlations;
-    GHashTable *plain_ops; /* those that no fetched module describes */
+    struct completion latest; /* has yet to be handed over */
+    GHashTable *plain_ops;    /* those that no fetched module describes */
 
     /* The last answer, since one launch has many kernels. */
     struct launcher asked;
@@ -255,12 +256,14 @@ static void take_own_op(struct replay *replay, struct gpu_calls *calls, struct l
                         struct gpu_work *work)
 {
     const struct op *op = work->op;
-    const struct stack *callers = launches_callers(work->process, op->module);
 
     work->op_is_known = true;
     if (op->eager)
         return;
-    work->source = launcher.source ? launcher.source : callers ? callers->source : NULL;
+
+    const struct stack *callers =
+        launcher.source || op->sources->len ? NULL : launches_callers(work->process, op->module);
+    work->source = callers ? callers->source : launcher.source;
     if (*op->name && !g_str_has_prefix(op->name, GRAPH_OP))
         return;
     work->op = NULL;
@@ -270,13 +273,21 @@ static void take_own_op(struct replay *replay, struct gpu_calls *calls, struct l
         NULL, work);
 }
 
-/* A step lasts until the work that it launched is done. */
-static void complete(struct replay *replay, const struct gpu_work *work, uint64_t launched_at)
+void gpu_calls_finish(struct replay *replay, struct gpu_calls *calls)
 {
-    struct completion completion = {
-        .process = work->process, .launched_at = launched_at, .done_at = work->end};
+    if (calls && calls->latest.done_at)
+        EMIT(replay, completion, &calls->latest);
+}
 
-    EMIT(replay, completion, &completion);
+/* A step lasts until the work that it launched is done. One launch's work mostly comes together. */
+static void complete(struct replay *replay, struct gpu_calls *calls, const struct gpu_work *work,
+                     uint64_t launched_at)
+{
+    if (launched_at != calls->latest.launched_at || !calls->latest.process) {
+        gpu_calls_finish(replay, calls);
+        calls->latest = (struct completion){.process = work->process, .launched_at = launched_at};
+    }
+    calls->latest.done_at = MAX(calls->latest.done_at, work->end);
 }
 
 void gpu_find_origin(struct replay *replay, struct process *process, uint64_t correlation,
@@ -307,5 +318,5 @@ void gpu_find_origin(struct replay *replay, struct process *process, uint64_t co
         find_op(replay, calls, launcher, maker, work);
     process->queues_eager_ops |= work->op && work->op->eager;
     if (process->is_imported && (found ? work->op != NULL : calls->call_count == 0))
-        complete(replay, work, found ? call->begin : 0);
+        complete(replay, calls, work, found ? call->begin : 0);
 }

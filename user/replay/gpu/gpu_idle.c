@@ -7,6 +7,7 @@
 #include "replay/threads/thread_activity.h"
 
 #define SHORTEST_GAP_NS 50000
+#define NAMED_CAUSES 61
 #define MAX_LATE_CALLS 400000
 
 /* A call that found the GPU with nothing to do. */
@@ -17,7 +18,15 @@ struct late_call {
     const struct source *source; /* of its launch */
 };
 
+struct named_cause {
+    struct activity activity;
+    const char *detail;
+    const char *preposition;
+    const char *name;
+};
+
 struct idle_finder {
+    struct named_cause named[NAMED_CAUSES]; /* the latest, since there is one for most work */
     const struct gpu_device *device;
     GQueue calls;
     uint64_t called_at;
@@ -67,9 +76,9 @@ void idle_take_call(const struct replay *replay, struct idle_finder *finder,
 }
 
 /* "input: waiting for the disk, at train.py:12, in load batch" */
-static const char *name_cause(struct replay *replay, const struct gpu_device *device,
-                              const struct activity *activity, const char *detail,
-                              const char *preposition)
+static const char *write_cause(struct replay *replay, const struct gpu_device *device,
+                               const struct activity *activity, const char *detail,
+                               const char *preposition)
 {
     struct catalog *catalog = replay->timeline->catalog;
     g_autoptr(GString) text = g_string_new(idle_cause_name(activity->cause));
@@ -89,6 +98,26 @@ static const char *name_cause(struct replay *replay, const struct gpu_device *de
     return catalog_text(catalog, text->str);
 }
 
+static const char *name_cause(struct replay *replay, struct idle_finder *finder,
+                              const struct activity *activity, const char *detail,
+                              const char *preposition)
+{
+    struct named_cause *known =
+        &finder->named[((uintptr_t)detail + (uintptr_t)activity->source + activity->cause) %
+                       NAMED_CAUSES];
+    const struct activity *same = &known->activity;
+
+    if (!known->name || known->detail != detail || known->preposition != preposition ||
+        same->cause != activity->cause || same->reason != activity->reason ||
+        same->source != activity->source || same->annotation != activity->annotation)
+        *known = (struct named_cause){
+            .activity = *activity,
+            .detail = detail,
+            .preposition = preposition,
+            .name = write_cause(replay, finder->device, activity, detail, preposition)};
+    return known->name;
+}
+
 static void hand_over(struct replay *replay, const struct gpu_idle *idle)
 {
     char track[32];
@@ -101,7 +130,7 @@ static void hand_over(struct replay *replay, const struct gpu_idle *idle)
     if (idle->end <= idle->begin)
         return;
     EMIT(replay, gpu_idle, idle);
-    if (idle->end - idle->begin < SHORTEST_GAP_NS)
+    if (!replay->draws || idle->end - idle->begin < SHORTEST_GAP_NS)
         return;
     g_snprintf(track, sizeof(track), "GPU %u idle", idle->device->number);
     EMIT(replay, mark, &mark);
@@ -149,10 +178,9 @@ static void explain_gap(struct replay *replay, struct idle_finder *finder,
         activity.source = call->source;
         preposition = activity.cause == IDLE_DISPATCH ? "at" : "before the call at";
     }
-    hand_over(replay,
-              &(struct gpu_idle){finder->device, gap.begin, gap.end,
-                                 name_cause(replay, finder->device, &activity, detail, preposition),
-                                 activity.cause, activity.source, activity.is_estimate});
+    hand_over(replay, &(struct gpu_idle){finder->device, gap.begin, gap.end,
+                                         name_cause(replay, finder, &activity, detail, preposition),
+                                         activity.cause, activity.source, activity.is_estimate});
 }
 
 static void expose(struct replay *replay, struct idle_finder *finder, const struct gpu_work *work)
@@ -163,11 +191,11 @@ static void expose(struct replay *replay, struct idle_finder *finder, const stru
                                     op && op->sources->len ? op->sources->pdata[0] : work->source};
     const char *detail = op && activity.cause == IDLE_COLLECTIVE ? op->name : work->code->label;
 
-    finder->exposed = (struct gpu_idle){
-        finder->device,  MAX(work->begin, finder->computing_until),
-        work->end,       name_cause(replay, finder->device, &activity, detail, "at"),
-        activity.cause,  activity.source,
-        .has_work = true};
+    finder->exposed =
+        (struct gpu_idle){finder->device,  MAX(work->begin, finder->computing_until),
+                          work->end,       name_cause(replay, finder, &activity, detail, "at"),
+                          activity.cause,  activity.source,
+                          .has_work = true};
 }
 
 static void hand_over_exposed(struct replay *replay, struct idle_finder *finder, uint64_t until)

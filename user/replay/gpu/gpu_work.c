@@ -37,39 +37,62 @@ static size_t describe(const struct gpu_work *work, struct span_arg *args, char 
            (op && !work->is_inferred ? op_describe(op, work->op_is_known, args + count) : 0);
 }
 
+/* Returns false if there are too many streams. */
+static bool find_lane(struct gpu_work *work)
+{
+    GHashTable *streams = work->device->work->lanes;
+    void *stream = GSIZE_TO_POINTER((uint64_t)work->process->index << 32 | work->stream);
+    GArray *lanes = g_hash_table_lookup(streams, stream);
+
+    if (!lanes && g_hash_table_size(streams) == MAX_STREAMS)
+        return false;
+    if (!lanes)
+        g_hash_table_insert(streams, stream, lanes = g_array_new(false, true, sizeof(uint64_t)));
+    work->lane =
+        take_lane(lanes, work->begin + 1, work->end); /* a graph's branches share a stream */
+    return true;
+}
+
+static void draw_above(struct replay *replay, const struct gpu_work *work)
+{
+    GHashTable *canvases = work->device->work->canvases;
+    struct op_tracks *canvas = g_hash_table_lookup(canvases, work->process);
+
+    if (!canvas)
+        g_hash_table_insert(canvases, (void *)work->process,
+                            canvas = op_tracks_new(replay, work->process, work->device));
+    op_tracks_add_gpu_work(canvas, work);
+}
+
+static bool begins_run(const struct gpu_work *work)
+{
+    GHashTable *first_codes = work->device->work->first_codes;
+
+    if (!work->op_is_known || work->place)
+        return work->op_is_known && work->place == WORK_FIRST;
+
+    const struct frame *first = g_hash_table_lookup(first_codes, work->op);
+    if (!first)
+        g_hash_table_insert(first_codes, (void *)work->op, (void *)work->code);
+    return !first || first == work->code;
+}
+
 static void hand_over(struct replay *replay, struct gpu_work *work)
 {
-    struct device_work *device = work->device->work;
-    void *stream = GSIZE_TO_POINTER((uint64_t)work->process->index << 32 | work->stream);
-    GArray *lanes = g_hash_table_lookup(device->lanes, stream);
-    struct op_tracks *canvas = g_hash_table_lookup(device->canvases, work->process);
     struct span_arg args[MAX_SPAN_ARGS];
     char details[256];
 
-    if (!lanes && g_hash_table_size(device->lanes) == MAX_STREAMS) {
+    if (replay->draws && !find_lane(work)) {
         replay->timeline->quality.lost_gpu_records++;
         return;
     }
-    if (!lanes)
-        g_hash_table_insert(device->lanes, stream,
-                            lanes = g_array_new(false, true, sizeof(uint64_t)));
-    if (!canvas)
-        g_hash_table_insert(device->canvases, (void *)work->process,
-                            canvas = op_tracks_new(replay, work->process, work->device));
-    if (work->op && !g_hash_table_contains(device->first_codes, work->op))
-        g_hash_table_insert(device->first_codes, (void *)work->op, (void *)work->code);
-    work->begins_run =
-        work->op_is_known &&
-        (work->place ? work->place == WORK_FIRST
-                     : g_hash_table_lookup(device->first_codes, work->op) == work->code);
-    idle_take_work(replay, device->idle, work);
-    work->lane =
-        take_lane(lanes, work->begin + 1, work->end); /* a graph's branches share a stream */
+    work->begins_run = begins_run(work);
+    idle_take_work(replay, work->device->work->idle, work);
     work->args = args;
-    work->arg_count = describe(work, args, details, sizeof(details));
+    work->arg_count = replay->draws ? describe(work, args, details, sizeof(details)) : 0;
     EMIT(replay, gpu_work, work);
-    if (work->op && !work->is_inferred)
-        op_tracks_add_gpu_work(canvas, work);
+    if (replay->draws && work->op && !work->is_inferred)
+        draw_above(replay, work);
 }
 
 static void release(struct replay *replay, guint count)
@@ -129,13 +152,17 @@ void gpu_take_work(struct replay *replay, const struct record *record)
     gpu_find_origin(replay, process, record->work.correlation, &work);
     work.purpose = purpose_of(&work);
     count_work(replay, &work);
-    if (g_array_append_val(replay->held_work, work)->len == 2 * HELD_BACK)
+    if (timeline->is_imported) /* each device's is in order already */
+        hand_over(replay, &work);
+    else if (g_array_append_val(replay->held_work, work)->len == 2 * HELD_BACK)
         release(replay, HELD_BACK);
 }
 
 void gpu_finish(struct replay *replay)
 {
     release(replay, replay->held_work->len);
+    EACH (const struct process, process, replay->timeline->processes)
+        gpu_calls_finish(replay, process->work->gpu_calls);
     EACH (const struct gpu_device, device, replay->timeline->gpus) {
         idle_finish(replay, device->work->idle);
         EACH_VALUE (struct op_tracks, tracks, device->work->canvases)
