@@ -78,6 +78,23 @@ static void samples_are_dealt_in_the_proportions_that_were_seen(void **state)
     assert_int_equal(dealt[2], 30);
 }
 
+static void one_odd_window_is_not_scaled_up(void **state)
+{
+    unsigned dealt[4] = {0};
+
+    for (uint32_t op = 1; op <= 3; op++) {
+        see_task(state, NULL, op);
+        see_sample(state, packing_in_a_product, op, true);
+    }
+    for (uint32_t i = 0; i < 20; i++)
+        see_sample(state, packing_in_a_product, i ? 2 : 1, false);
+    for (int i = 0; i < 60; i++)
+        dealt[infer(state, packing_in_a_product)]++;
+    assert_int_equal(dealt[1], 2);
+    assert_int_equal(dealt[2], 38);
+    assert_int_equal(dealt[3], 20); /* it runs only in tasks */
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -86,6 +103,7 @@ int main(void)
                                         set_up, tear_down),
         cmocka_unit_test_setup_teardown(samples_are_dealt_in_the_proportions_that_were_seen, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(one_odd_window_is_not_scaled_up, set_up, tear_down),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

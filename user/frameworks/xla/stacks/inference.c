@@ -112,6 +112,25 @@ static const struct sighting *recall(const struct inference *inference, enum evi
     return sighting || !recent ? sighting : deal(inference, recent, now - MIN(MAX_AGE, now));
 }
 
+/* The windows may have caught one odd moment, such as a first run, while the executor is sampled
+ * all the time. So where it has more samples of this code, those divide it among the ops that they
+ * show. An op that they do not show keeps its share. */
+static const struct sighting *refine(const struct inference *inference, const struct function *code,
+                                     const struct sighting *sighting, uint64_t now)
+{
+    const struct recent_ops *in_tasks =
+        g_hash_table_lookup(inference->sightings[CODE_IN_TASK], code);
+    const struct recent_ops *inlined = g_hash_table_lookup(inference->sightings[CODE_INLINE], code);
+    const struct sighting *better = NULL;
+
+    for (size_t i = 0; inlined && inlined->seen > in_tasks->seen && i < MEMORY_SIZE; i++)
+        if (sighting->op && inlined->latest[i].op == sighting->op) {
+            better = recall(inference, CODE_INLINE, code, now);
+            break;
+        }
+    return better ? better : sighting;
+}
+
 static void learn(struct inference *inference, enum evidence evidence,
                   const struct function *function, uint64_t now, const struct verdict *verdict)
 {
@@ -157,6 +176,8 @@ bool inference_apply(struct inference *inference, struct inference_clues clues, 
         const struct sighting *sighting =
             recall(inference, each, each >= KIND_SAMPLED ? clues.task_kind : clues.code, now);
 
+        if (sighting && each == CODE_IN_TASK)
+            sighting = refine(inference, clues.code, sighting, now);
         if (sighting) {
             verdict->role = sighting->role;
             verdict->op = sighting->op;

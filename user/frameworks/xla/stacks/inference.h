@@ -6,7 +6,7 @@
  *
  *   1. The same code, in a task.
  *   2. The same code, run by the executor itself for an op that also schedules tasks. That needs no
- *      probe, so there is far more of it.
+ *      probe, so there is far more of it, and it also corrects the first.
  *   3. Any code in a task of the same kind.
  *   4. A task of the same kind that scheduled another. The probe sees each of those, so this takes
  *      no lucky sample, but it weighs ops by their number of tasks and not by their time.
