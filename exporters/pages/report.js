@@ -44,13 +44,14 @@ function drawFindings(data) {
 }
 
 const countSteps = (series) =>
-  `${series.count_max == null ? "at least " : series.count_max > series.count ? "about " : ""}${count(series.count)} steps`;
+  `${series.count_max == null ? "at least " : series.count_max > series.count ? "about " : ""}${count(series.count)} step${series.count === 1 ? "" : "s"}`;
 
 function drawCards(data) {
   const [series] = data.series, {quality, tree} = data;
   const scope = heaviestPath(tree).at(-1);
   const line = most(data.lines.filter((each) => each.cost), (each) => data.cost(each.cost));
   const share = (ns) => `${percent(ns / tree.total)} of ${data.device} time`;
+  const isImported = data.notice_details.some((notice) => notice.kind === "imported");
   return html("div", {class: "cards"},
     series && card("Mean step", time(series.mean_ns),
       `${countSteps(series)}, median ${series.timed < series.count / 2 ? "~" : ""}${time(series.median_ns)}`),
@@ -59,8 +60,8 @@ function drawCards(data) {
     line && data.cost(line.cost) > 0 &&
       card("Costliest line", lineLink(data, line.name), about(line.cost, share(data.cost(line.cost)))),
     card("This recording",
-      quality.overhead == null ? "cost unknown" : `cost the job ~${percent(quality.overhead)}`,
-      [`${data.words.probed} ${percent(quality.coverage)} probed, ${count(quality.lost_events)} events lost, `,
+      isImported ? "another profiler's" : quality.overhead == null ? "cost unknown" : `cost the job ~${percent(quality.overhead)}`,
+      [!isImported && `${data.words.probed} ${percent(quality.coverage)} probed, ${count(quality.lost_events)} events lost, `,
        html("a", {href: "#quality"}, `${data.notices.length} notice${data.notices.length === 1 ? "" : "s"}`)]));
 }
 
@@ -260,7 +261,7 @@ function draw(data) {
   document.title = "jitscope report";
   fill(document.body, {}, [
     html("h1", {}, `${time(data.duration_ns)} on ${data.host}`),
-    faint(new Date(data.unix_ms).toLocaleString(), data.commands.map((p) => ` · ${p.pid}: ${p.command}`)),
+    faint(data.unix_ms ? new Date(data.unix_ms).toLocaleString() : "No date", data.commands.map((p) => ` · ${p.pid}: ${p.command}`)),
     data.redacted ? faint("The job's command-line arguments, strings and comments are left out. Exporting with --keep-text keeps them.")
                   : warn("This page was written with --keep-text, so it may hold the job's secrets."),
     html("nav", {}, sections.map((each) => html("a", {href: `#${each.id}`}, each.firstChild.textContent))),

@@ -12,7 +12,7 @@ pytest.register_assert_rewrite("support")
 from support import core, runc  # noqa: E402
 from support.agent import LOOPBACK, Agent  # noqa: E402
 from support.cgroups import Cgroup  # noqa: E402
-from support.gpu import RIG  # noqa: E402
+from support.gpu import RIG, TORCH_RIG  # noqa: E402
 from support.perfetto_trace import PerfettoTrace  # noqa: E402
 from support.processes import JITSCOPE, JOBS, TORCH_PYTHON, Job, Recording, wait_until  # noqa: E402
 
@@ -70,7 +70,8 @@ class Lab:
         return self.start(self.job_command(name, *arguments), env)
 
     def gpu_command(self, name, *arguments):
-        return [self.rig, JOBS / "run.py", name, *arguments]
+        rig = TORCH_RIG if name.startswith("pytorch.") else self.rig
+        return [rig, JOBS / "run.py", name, *arguments]
 
     def gpu_job(self, name, *arguments, env=None):
         return self.start(self.gpu_command(name, *arguments), env)

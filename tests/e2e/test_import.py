@@ -253,6 +253,8 @@ def test_a_file_of_another_kind_is_named(tmp_path, content, cause):
     (path := tmp_path / "input").write_bytes(content)
     assert cause in jitscope("import", path, "-o", tmp_path / "out", status=1).stderr
     assert not (tmp_path / "out").exists()
+    if "archive" in cause:
+        assert cause in jitscope("report", path, status=1).stderr
 
 
 def test_a_folder_with_no_trace_and_a_full_disk_are_named(
@@ -274,10 +276,50 @@ def test_jax_profilers_stop_is_left_out_and_an_op_may_outlast_its_launch(tmp_pat
         yield "end: while", begin + 11 * 10**11, 0, {"_c": second}
 
     stop = "$profiler.py:9 stop_trace", 4 * 10**12, 5 * 10**12, {}
-    plane = traces.Plane(0, "/host:CPU")
-    plane.line(1, "python", [("$a.py:1 main", 0, 9 * 10**12, {}), *call(1), *call(2), stop])
-    with open(tmp_path / "a.xplane.pb", "wb") as file:
-        plane.write(file)
+    write_host(
+        tmp_path / "a.xplane.pb", [("$a.py:1 main", 0, 9 * 10**12, {}), *call(1), *call(2), stop]
+    )
     document = report(tmp_path, "module")
     assert document["duration_ns"] == 4 * 10**9
     assert [(row["count"], row["executions"]) for row in document["rows"]] == [(2, 2)]
+
+
+def write_host(path, events):
+    plane = traces.Plane(0, "/host:CPU")
+    plane.line(1, "python", events)
+    with open(path, "wb") as file:
+        plane.write(file)
+    return path
+
+
+def test_the_users_names_are_not_taken_for_jaxs(tmp_path):
+    names = ["data::load", "Data::Load", "batched_forward", "Allocate cache"]
+    events = [("$a.py:1 main", 0, 9 * 10**12, {})]
+    for second, name in enumerate([*names, "PjRtCpuClient::BufferFromHostBuffer"]):
+        events.append((name, second * 10**12, 10**11, {}))
+    events.append(("$util.py:3 tokenize", 6 * 10**12, 10**12, {}))
+    events.append(("$api.py:9 device_get", 7 * 10**12, 10**12, {}))
+    events.append(("$util.py:7 safe_map", 7 * 10**12 + 1000, 9 * 10**11, {}))
+    path = write_host(tmp_path / "a.xplane.pb", events)
+    assert set(rows(path, "annotation")) == set(names)
+    assert set(rows(path, "source")) >= {"util.py:3"}
+    assert "util.py:7" not in rows(path, "source")
+
+
+@pytest.mark.parametrize("category", ["cpu_op", "user_annotation"])
+def test_a_compile_has_its_own_length(tmp_path, category):
+    events = [
+        traces.span("cpu_op", "aten::mm", traces.MAIN, 10, 1000),
+        traces.span(category, "_compile.compile_inner (dynamo_timed)", traces.MAIN, 2000, 10**6),
+        traces.span("user_annotation", "gc_data: compile_id=0/1", traces.MAIN, 3000, 10),
+    ]
+    path = write_kineto(tmp_path / "a.json", events)
+    assert [row["wall_ns"] for row in report(path, "compile")["rows"]] == [10**9]
+    assert report(path, "annotation")["rows"] == []
+
+
+def test_traces_made_with_other_options_are_compared_only_by_their_steps(tmp_path):
+    paths = [write_kineto(tmp_path / f"{s}.json", kineto_events(20, stacks=s)) for s in (0, 1)]
+    document = json.loads(jitscope("diff", *paths, "--json").stdout)
+    assert {row["kind"] for row in document["rows"]} == {"step", "module"}
+    assert "traces_differ" in [notice["kind"] for notice in document["notice_details"]]

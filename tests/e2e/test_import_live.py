@@ -52,6 +52,15 @@ def test_torch_profilers_steps_and_ops(lab, tmp_path, kind, capsys):
     assert rows(tmp_path, "class")["Linear"]["backward_ns"] > 0
 
 
+@pytest.mark.alone
+def test_a_thread_that_holds_the_gil_gets_its_time(lab, tmp_path):
+    job = lab.job("profiled.job", tmp_path, "profiled.with_a_producer")
+    spent_ns, _ = job.proceed(), job.proceed()
+    document = report(tmp_path, "function")
+    assert rows(tmp_path, "function")["prepare"]["cpu_ns"] == pytest.approx(spent_ns, rel=0.2)
+    assert document["account"][0]["dispatch_ns"] < 0.15 * document["account"][0]["wall_ns"]
+
+
 def test_the_rigs_kernels_are_those_of_xprof(lab, tmp_path):
     job = lab.gpu_job("profiled.job", tmp_path, "gpu.steps", 12, env=on_rig())
     job.proceed(), job.proceed()

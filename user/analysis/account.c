@@ -142,7 +142,26 @@ static void divide_row(struct row *row, double ns, void *context)
         weights_add(&division->asides[aside], is_in[aside] ? ns : 0, row->grain_ns);
 }
 
-/* The samples divide what the exact rows leave. A stretch that has none is taken to be usual. */
+/* For a stretch with no sample. It is taken to be usual, except that a busy GPU is known. */
+static double usual_share(const struct driver *driver, struct stretch stretch, size_t part)
+{
+    const struct gpu_activity *activity = driver->timeline->gpu_activity;
+    uint32_t pid = driver->thread->process->pid;
+    bool is_measured = gpu_activity_covers(activity, pid, stretch);
+    double busy = is_measured
+                      ? share(busy_time_within(gpu_activity_of(activity, pid, ALL_GPUS), stretch),
+                              stretch_length(stretch))
+                      : 0;
+    double usual_ns = 0;
+
+    if (is_measured && part == PART_EXECUTION)
+        return busy;
+    for (size_t each = 0; each < PART_COUNT; each++)
+        usual_ns += is_measured && each == PART_EXECUTION ? 0 : driver->mix[each];
+    return (1 - busy) * share(driver->mix[part], usual_ns);
+}
+
+/* The samples divide what the exact rows leave. */
 struct parts account_divide(const struct driver *driver, struct stretch stretch)
 {
     struct division division = {.stretch = stretch};
@@ -163,7 +182,7 @@ struct parts account_divide(const struct driver *driver, struct stretch stretch)
     double factor = share(sampled_ns, division.whole.sampled_ns);
     for (size_t part = 0; part < PART_COUNT; part++) {
         double own_ns = factor > 0 ? factor * division.parts[part].sampled_ns
-                                   : sampled_ns * share(driver->mix[part], usual_ns);
+                                   : sampled_ns * usual_share(driver, stretch, part);
 
         parts.ns[part] = MIN(whole_number(division.parts[part].exact_ns + own_ns), rest);
         rest -= parts.ns[part];

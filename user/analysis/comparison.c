@@ -54,16 +54,18 @@ static void enter_memory(struct comparison *comparison, size_t side, const struc
 struct surveyor {
     struct comparison *comparison;
     GPtrArray *surveys; /* of each run: its struct run_loops */
+    guint first_lacks;  /* a hash of what the first run lacks, if it is an imported trace */
 };
 
 static bool survey(void *context, size_t run, const struct pass *pass, GError **error)
 {
-    const struct surveyor *surveyor = context;
+    struct surveyor *surveyor = context;
     struct comparison *comparison = surveyor->comparison;
     const struct timeline *timeline = pass->timeline;
     const char *path = pass->path;
     unsigned least = timeline->is_imported ? LEAST_TRACED_STEPS : LEAST_STEPS;
     GPtrArray *loops = run_loops_list(pass->whole, least);
+    const char *lacks = "";
 
     g_ptr_array_add(surveyor->surveys, loops);
     if (loops->len == 0)
@@ -80,8 +82,22 @@ static bool survey(void *context, size_t run, const struct pass *pass, GError **
         comparison->damaged = path;
     EACH (const struct record, notice, timeline->notices) {
         g_ptr_array_add(comparison->notices, notice_about(notice, path));
+        if (notice_is(notice, "imported"))
+            lacks = notice_field(notice, "lacks");
         if (notice_is(notice, "flight_damaged"))
             comparison->damaged = path;
+    }
+    if (run == 0) {
+        surveyor->first_lacks = g_str_hash(lacks);
+        comparison->is_coarse = false;
+    } else if (g_str_hash(lacks) != surveyor->first_lacks && !comparison->is_coarse) {
+        comparison->is_coarse = true;
+        g_ptr_array_add(comparison->notices,
+                        notice_new("traces_differ capture",
+                                   "%s was not traced in the same way as the first, so only steps "
+                                   "and modules are compared, and those include the profilers' "
+                                   "different costs (trace both with the same options)",
+                                   path));
     }
     return true;
 }
@@ -92,6 +108,7 @@ struct ledger {
     GHashTable *by_name;
     size_t run;
     size_t stretch;
+    bool is_coarse;
 };
 
 static struct compared_row *enter(const struct ledger *ledger, enum compared_kind kind,
@@ -154,6 +171,8 @@ static void enter_stretch(const struct ledger *ledger, const struct run_loop *lo
     EACH (const struct tally_row, row, modules)
         enter(ledger, COMPARED_MODULE, row->name,
               share(row->gpu_ns ? row->gpu_ns : row->wall_ns + row->sampled_ns, steps));
+    if (ledger->is_coarse)
+        return;
     breakdown_by_source(timeline, tally, lines);
     EACH (const struct cost_row, row, lines)
         if (row->source)
@@ -180,7 +199,8 @@ static void enter_functions(const struct ledger *ledger, const struct run_loop *
     call_tree_add_wall(tree, driver, tally->table, run_loop_stretch(loop, ledger->stretch));
     EACH (const struct call_node, function, tree->functions) {
         g_autofree char *file = g_path_get_basename(function->frame->file);
-        g_autofree char *name = g_strdup_printf("%s in %s", call_node_name(function), file);
+        g_autofree char *name = g_strdup_printf("%s in %s", call_node_name(function),
+                                                *function->frame->file ? file : "the trace");
 
         if (function->frame->kind == FRAME_PYTHON)
             enter(ledger, COMPARED_FUNCTION, name, weights_ns(&function->wall) / steps)->is_users =
@@ -200,7 +220,7 @@ static bool enter_run(void *context, size_t run, const struct pass *pass, GError
 
     for (ledger.run = run; ledger.stretch < loop->count; ledger.stretch++) {
         enter_stretch(&ledger, loop, pass->timeline, pass->cutter.tallies[ledger.stretch]);
-        if (driver)
+        if (driver && !ledger.is_coarse)
             enter_functions(&ledger, loop, pass->whole, driver);
     }
     return true;
@@ -304,10 +324,13 @@ static bool compare_loop(struct comparison *comparison, char *const *paths,
             .pids = {loops[0]->pid, loops[comparison->runs[0]]->pid}, .rank = loops[0]->rank,
             .name = g_strdup(loops[0]->name));
     g_ptr_array_add(comparison->loops, compared);
-    if (!visit_runs(
-            paths, comparison->runs[0] + comparison->runs[1], comparison->step, loops, enter_run,
-            &(struct ledger){.runs = comparison->runs, .compared = compared, .by_name = by_name},
-            error))
+    if (!visit_runs(paths, comparison->runs[0] + comparison->runs[1], comparison->step, loops,
+                    enter_run,
+                    &(struct ledger){.runs = comparison->runs,
+                                     .compared = compared,
+                                     .by_name = by_name,
+                                     .is_coarse = comparison->is_coarse},
+                    error))
         return false;
     for (size_t run = 0; run < count; run++) {
         counts[run] = loops[run]->count;
@@ -356,7 +379,8 @@ static GPtrArray *survey_all(struct comparison *comparison, char *const *paths, 
     g_ptr_array_set_size(comparison->lines, 0);
     g_ptr_array_set_size(comparison->notices, 0);
     return visit_runs(paths, comparison->runs[0] + comparison->runs[1], comparison->step, NULL,
-                      survey, &(struct surveyor){comparison, surveys}, error)
+                      survey, &(struct surveyor){.comparison = comparison, .surveys = surveys},
+                      error)
                ? g_steal_pointer(&surveys)
                : NULL;
 }

@@ -53,6 +53,7 @@ struct comparison {
     size_t runs[2];
     const char *damaged; /* the path of a capture that is damaged or ends early, or NULL */
     bool steps_differ;   /* the captures share no unit of work */
+    bool is_coarse;      /* the runs were traced in different ways */
     char *step;          /* the name that they are all read with, or NULL */
     bool has_memory[2];
 };

@@ -58,8 +58,8 @@ static const struct {
      "The DataLoader fetches in the loop's own thread. Give it num_workers, so that it fetches "
      "ahead."},
     {FRONTEND_TORCH, "python_bound", NULL,
-     "If that line calls the model, use torch.compile or larger batches. If it prepares inputs, "
-     "move it into a DataLoader's workers. --by source shows the lines."},
+     "If the time is in the model, use torch.compile or larger batches. If it goes on preparing "
+     "inputs, move that into a DataLoader's workers. --by tree shows which."},
 };
 
 const char *advice_for(enum frontend frontend, const char *finding, const char *cause)

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "capture/python_frames.h"
-#include "import/python_names.h"
 
 #define UNSEEN_PYTHON "(Python that the trace does not show)"
 
@@ -39,25 +38,28 @@ static const char *join(struct converter *converter, const char *outer, const ch
     return (const char *)*path;
 }
 
-/* With a `caller` of 0, this is the frame for a stack too. */
+/* With a `caller` of 0, this is the frame for a stack too. `*kind` is first the caller's, and then
+ * the call's own. */
 static uint32_t define_call(struct converter *converter, const char *name, uint32_t caller,
-                            bool is_inside_framework)
+                            enum python_caller *kind)
 {
-    uintptr_t *id =
-        converter_memo(converter, (struct memo_key){.sort = MEMO_TRACE,
-                                                    .number = caller << 1 | is_inside_framework,
-                                                    .texts = {name}});
+    uintptr_t *memo = converter_memo(
+        converter,
+        (struct memo_key){.sort = MEMO_TRACE, .number = caller << 2 | *kind, .texts = {name}});
 
-    if (!*id) {
-        struct python_call call = python_names_parse(name, is_inside_framework);
+    if (!*memo) {
+        struct python_call call = python_names_parse(name, *kind);
+        uintptr_t id = define_traced_frame(converter->definitions,
+                                           *call.file ? python_frame_kind(call.file) : FRAME_NATIVE,
+                                           call.function, call.file, call.line, caller);
 
-        *id = define_traced_frame(converter->definitions,
-                                  *call.file ? python_frame_kind(call.file) : FRAME_NATIVE,
-                                  call.function, call.file, call.line, caller);
+        *memo = id << 1 | (*call.file ? call.is_jaxs : *kind == CALLER_JAX);
         g_free(call.function);
         g_free(call.file);
     }
-    return (uint32_t)*id;
+    if (*kind != CALLER_DISPATCH)
+        *kind = *memo & 1 ? CALLER_JAX : CALLER_OTHER;
+    return (uint32_t)(*memo >> 1);
 }
 
 static void enter_python(struct converter *converter, struct context *context,
@@ -66,10 +68,10 @@ static void enter_python(struct converter *converter, struct context *context,
     if (context->is_bare)
         context->stack = 0;
     context->is_bare = false;
-    push(converter, context, define_call(converter, event->name, 0, context->is_in_jax));
-    if (*event->name != '$' && !g_str_has_prefix(event->name, "<built-in "))
+    push(converter, context, define_call(converter, event->name, 0, &context->caller));
+    if (*event->name != '$' && !python_names_is_built_in(event->name))
         context->op.origin.trace =
-            define_call(converter, event->name, context->op.origin.trace, false);
+            define_call(converter, event->name, context->op.origin.trace, &context->caller);
 }
 
 /* "Linear_3" is the fourth Linear that the trace met. Modules take the place of ranges as scopes.
@@ -127,7 +129,8 @@ static void enter_runtime(struct converter *converter, struct context *context,
                           const struct trace_event *event)
 {
     push(converter, context, converter_frame(converter, FRAME_NATIVE, event->name, ""));
-    context->is_in_jax |= event->kind == EVENT_DISPATCH;
+    if (event->kind == EVENT_DISPATCH)
+        context->caller = CALLER_DISPATCH;
     if (event->kind == EVENT_COMPILE) {
         context->role =
             event->process->source == IMPORTED_FROM_TORCH ? ROLE_TORCH_COMPILER : ROLE_COMPILER;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "import/converter.h"
+#include "import/python_names.h"
 
 struct context {
     uint32_t stack;
@@ -10,8 +11,8 @@ struct context {
     struct eager_op op;
     struct trace_op *xla_op; /* in place of that, or NULL */
     bool is_in_module;
-    bool is_in_jax;
-    bool is_bare; /* its stack only says that nothing is known */
+    enum python_caller caller; /* of a call that begins here */
+    bool is_bare;              /* its stack only says that nothing is known */
 };
 
 /* The context inside `event`. `forward` is where a node of the backward pass was made, or NULL. */

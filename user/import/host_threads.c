@@ -4,65 +4,15 @@
 #include <string.h>
 
 #include "capture/step_claims.h"
-#include "import/contexts.h"
 #include "import/device_work.h"
 #include "import/executions.h"
+#include "import/host_samples.h"
 #include "import/thread_ids.h"
 
 #define MAX_OPEN 1024
 #define MAX_LANES 1024
-#define FORWARD_SLOTS 65536
-#define LEAST_TICKS 5000
-#define MOST_TICKS 200000
-#define SAMPLES_PER_TICK 8 /* on average, over all threads */
-#define LEAST_PERIOD_NS 1000
-#define LONGEST_SILENCE NS_PER_MS
-
-struct open_event {
-    struct trace_event event;
-    struct context context; /* see `known` */
-    enum span_kind span;    /* or 0 */
-    uint64_t key;           /* of that span */
-    guint first_to_end;
-    bool is_in_runtime; /* these two count the event itself */
-    bool is_in_launch;
-};
-
-struct host_thread {
-    struct trace_thread *thread;
-    GArray *open;
-    guint known; /* how many of those have their context worked out */
-    uint64_t called_at;
-    uint64_t waiting_since; /* or 0 */
-};
-
-struct forward {
-    uint64_t key;
-    struct origin origin;
-};
-
-struct host_process {
-    struct executions *executions;
-    GPtrArray *lanes;         /* threads for the executions that are on none */
-    struct forward *forwards; /* by the low bits of their keys; or NULL */
-    unsigned open_backwards;  /* on the engine's own threads */
-};
-
-struct host_threads {
-    struct converter *converter;
-    struct thread_ids *ids;
-    GPtrArray *all;
-    GPtrArray *active;
-    uint64_t period;
-    uint64_t tick_begin; /* of the period that has the next tick */
-    uint64_t next_tick;
-    uint64_t spans;
-    GRand *random;
-};
 
 static const struct open_event outside = {.event.kind = EVENT_PYTHON};
-
-#define OPEN(work, index) (&g_array_index((work)->open, struct open_event, index))
 
 static void free_thread(void *work)
 {
@@ -70,32 +20,12 @@ static void free_thread(void *work)
     g_free(work);
 }
 
-/* A thread that runs Python is sampled all its life, and others only inside ops. */
-static uint64_t choose_period(const struct trace *trace)
-{
-    uint64_t length = 0;
-    uint64_t events = 0;
-    double sampled_ns = 0;
-
-    EACH (const struct trace_process, process, trace->processes) {
-        length = MAX(length, process->end - process->begin);
-        EACH_VALUE (const struct trace_thread, thread, process->threads) {
-            events = MAX(events, thread->events);
-            sampled_ns +=
-                thread->runs_python || thread->runs_ops ? (double)(thread->end - thread->begin) : 0;
-        }
-    }
-    length = MAX(length, (uint64_t)(sampled_ns / SAMPLES_PER_TICK));
-    return CLAMP(length / CLAMP(events / 2, LEAST_TICKS, MOST_TICKS), LEAST_PERIOD_NS,
-                 NS_PER_SECOND);
-}
-
 struct host_threads *host_threads_new(struct converter *converter)
 {
     struct host_threads *threads =
         NEW(struct host_threads, .converter = converter, .ids = thread_ids_new(converter->trace),
             .all = g_ptr_array_new_with_free_func(free_thread), .active = g_ptr_array_new(),
-            .period = choose_period(converter->trace), .random = g_rand_new_with_seed(1));
+            .period = host_samples_period(converter->trace), .random = g_rand_new_with_seed(1));
 
     EACH (struct trace_process, process, converter->trace->processes)
         process->work = NEW(struct host_process, .executions = executions_new(),
@@ -116,34 +46,6 @@ void host_threads_free(struct host_threads *threads)
     g_ptr_array_unref(threads->all);
     g_rand_free(threads->random);
     g_free(threads);
-}
-
-static struct forward *slot_of(const struct trace_event *event)
-{
-    struct host_process *work = event->process->work;
-
-    if (!work->forwards)
-        work->forwards = g_new0(struct forward, FORWARD_SLOTS);
-    return &work->forwards[event->key % FORWARD_SLOTS];
-}
-
-/* Inside the thread's first `count` open events. Most events are over before anything asks. */
-static struct context find_context(struct host_threads *threads, struct host_thread *work,
-                                   guint count)
-{
-    if (count == 0)
-        return context_of_thread(threads->converter, work->thread);
-    for (; work->known < count; work->known++) {
-        struct open_event *open = OPEN(work, work->known);
-        struct context outer = work->known ? open[-1].context : find_context(threads, work, 0);
-        const struct forward *forward =
-            open->event.kind == EVENT_BACKWARD && open->event.key ? slot_of(&open->event) : NULL;
-
-        open->context =
-            context_enter(threads->converter, &outer, &open->event,
-                          forward && forward->key == open->event.key ? &forward->origin : NULL);
-    }
-    return OPEN(work, count - 1)->context;
 }
 
 static struct record span_record(const struct host_thread *work, const struct open_event *open,
@@ -167,11 +69,12 @@ static void end_wait(struct host_threads *threads, struct host_thread *work, uin
 {
     uint64_t length = work->waiting_since ? elapsed(work->waiting_since, time) : 0;
 
+    host_samples_end_wait(threads, work);
     work->waiting_since = 0;
     if (length == 0)
         return;
 
-    struct context context = find_context(threads, work, work->open->len);
+    struct context context = open_events_context(threads, work, work->open->len);
     converter_write(
         threads->converter,
         (struct record){.type = RECORD_OFF_CPU,
@@ -210,10 +113,11 @@ static void close_event(struct host_threads *threads, struct host_thread *work, 
     uint64_t time = event->end;
 
     end_wait(threads, work, time);
+    work->seen_at = time;
     if (open->span)
         converter_write(converter, span_record(work, open, RECORD_END, time));
     if (runs_on_host(event)) {
-        struct context context = find_context(threads, work, index + 1);
+        struct context context = open_events_context(threads, work, index + 1);
 
         converter_write(
             converter,
@@ -258,40 +162,6 @@ static void close_until(struct host_threads *threads, struct host_thread *work, 
     }
 }
 
-/* Python makes calls all the time. A thread that makes none may be in a wait that has no known
- * name, and only for one that drives the job is that time needed. */
-static bool is_silent(const struct host_thread *work, uint64_t time)
-{
-    const struct trace_thread *thread = work->thread;
-
-    return !thread->runs_ops && thread->tid != thread->process->pid &&
-           time > work->called_at + LONGEST_SILENCE;
-}
-
-static void write_sample(struct host_threads *threads, struct host_thread *work, uint64_t time)
-{
-    const struct trace_thread *thread = work->thread;
-    struct context context = find_context(threads, work, work->open->len);
-
-    if (context.role == ROLE_PYTHON && thread->process->work->open_backwards)
-        context.role = ROLE_RUNTIME; /* it is in backward(), or else holds that up */
-    if (thread->runs_python ? is_silent(work, time) : context.role != ROLE_OP)
-        return;
-    converter_write(threads->converter,
-                    (struct record){.type = RECORD_SAMPLE,
-                                    .time = time,
-                                    .sample = {.pid = thread->process->pid,
-                                               .tid = thread->tid,
-                                               .period = threads->period,
-                                               .stack = context.stack,
-                                               .inner = context.inner,
-                                               .role = context.role,
-                                               .op = context.role == ROLE_OP
-                                                         ? context_op(threads->converter,
-                                                                      thread->process, &context)
-                                                         : 0}});
-}
-
 static void tick(struct host_threads *threads, uint64_t time)
 {
     for (guint i = threads->active->len; i-- > 0;) {
@@ -308,9 +178,7 @@ static void tick(struct host_threads *threads, uint64_t time)
         if (time >= thread->end)
             g_ptr_array_remove_index(threads->active, i);
     }
-    EACH (struct host_thread, work, threads->active)
-        if (!work->waiting_since && (work->open->len || work->thread->runs_python))
-            write_sample(threads, work, time);
+    host_samples_write(threads, time);
 }
 
 /* Each period has one tick, at a random time, so that no loop can keep in step with them. */
@@ -413,7 +281,7 @@ static void begin_span(struct host_threads *threads, struct host_thread *work,
         return;
     }
     if (open->span == SPAN_DISPATCH || open->span == SPAN_COMPILE)
-        record.span.detail = find_context(threads, work, work->open->len).stack;
+        record.span.detail = open_events_context(threads, work, work->open->len).stack;
     if (open->span == SPAN_EXECUTION)
         record.span.detail = open->event.stream;
     record.strings = &name;
@@ -441,11 +309,12 @@ static void note_origins(struct host_threads *threads, struct host_thread *work,
     if (!is_torchs || !(event->kind == EVENT_CALL || (event->kind == EVENT_EAGER_OP && event->key)))
         return;
 
-    struct context context = find_context(threads, work, work->open->len);
+    struct context context = open_events_context(threads, work, work->open->len);
     if (event->kind == EVENT_CALL)
         device_work_note_call(threads->converter, event, &context.op);
     else if (!context.op.origin.is_backward) /* the last op with that number made the node */
-        *slot_of(event) = (struct forward){.key = event->key, .origin = context.op.origin};
+        *open_events_forward(event) =
+            (struct forward){.key = event->key, .origin = context.op.origin};
 }
 
 static void open_event(struct host_threads *threads, const struct sorted_event *next)
@@ -459,10 +328,7 @@ static void open_event(struct host_threads *threads, const struct sorted_event *
     close_until(threads, work, event->begin);
 
     const struct open_event *outer = work->open->len ? OPEN(work, work->open->len - 1) : &outside;
-    struct open_event open = {.event = *event,
-                              .is_in_runtime = outer->is_in_runtime ||
-                                               event->kind >= EVENT_DISPATCH || event->is_wait,
-                              .is_in_launch = outer->is_in_launch || event->kind == EVENT_LAUNCH};
+    struct open_event open = {.event = *event};
     note_origins(threads, work, event);
     if (work->open->len == MAX_OPEN || is_noise(event, outer))
         return;
@@ -472,7 +338,7 @@ static void open_event(struct host_threads *threads, const struct sorted_event *
     }
     if (event->kind == EVENT_RANGE && event->thread->has_python && event->wait != WAIT_RESULT)
         open.event.is_wait = false; /* the calls inside it tell when it waits */
-    work->called_at = event->begin;
+    work->seen_at = event->begin;
     end_wait(threads, work, event->begin);
     choose_span(threads, work, &open, outer);
     if (open.span)

@@ -1,11 +1,10 @@
 #include "import/import.h"
 
-#include <errno.h>
-
 #include "base/io.h"
 #include "capture/writer.h"
 #include "import/conversion.h"
 #include "import/trace_files.h"
+#include "import/trace_folders.h"
 
 #define MAX_FILES 256
 #define MAX_DEVICES 64 /* as many as a replay tells apart */
@@ -51,7 +50,7 @@ static struct trace *read_all(char *const *paths, const struct outdir *scratch, 
     g_autoptr(Trace) trace = trace_new();
 
     for (; *paths; paths++)
-        if (!trace_files_list(*paths, files, error))
+        if (!trace_folders_list(*paths, files, error))
             return NULL;
     if (files->len > MAX_FILES) {
         fail(error, "one capture holds at most %d traces (import some of them; " FOR_RANKS ")",
@@ -81,8 +80,19 @@ static bool write_capture(struct trace *trace, int fd, const struct outdir *dir,
     return code == 0 || outdir_fail(dir, CAPTURE_FILE_NAME, code, error);
 }
 
+static bool holds_capture(const char *folder)
+{
+    g_autofree char *capture = g_build_filename(folder, CAPTURE_FILE_NAME, NULL);
+
+    return access(capture, F_OK) == 0;
+}
+
 bool import_traces(char *const *paths, const struct outdir *dir, GError **error)
 {
+    for (char *const *path = paths; *path; path++)
+        if (holds_capture(*path))
+            return fail(error, "%s holds a capture already, which `jitscope report` reads", *path);
+
     g_autoptr(Trace) trace = read_all(paths, dir, error);
     FILE *file = trace ? outdir_begin(dir, CAPTURE_FILE_NAME, error) : NULL;
 
@@ -92,12 +102,11 @@ bool import_traces(char *const *paths, const struct outdir *dir, GError **error)
 
 bool import_is_needed(const char *path)
 {
-    g_autofree char *capture = g_build_filename(path, CAPTURE_FILE_NAME, NULL);
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
 
     if (!g_file_test(path, G_FILE_TEST_IS_DIR))
         return trace_file_is_one(path);
-    return access(capture, F_OK) != 0 && errno == ENOENT && trace_files_list(path, files, NULL);
+    return !holds_capture(path) && trace_folders_list(path, files, NULL);
 }
 
 struct capture_reader *import_open(const char *path, GError **error)

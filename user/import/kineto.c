@@ -11,6 +11,7 @@
 
 #define BACKWARD_PREFIX "autograd::engine::evaluate_function: "
 #define MODULE_PREFIX "nn.Module: "
+#define COMPILE_NAME "_compile.compile_inner"
 #define STEP_NAME "ProfilerStep"
 
 struct reader {
@@ -64,9 +65,11 @@ static bool is_range(struct reader *reader, const char *name, json_object *args,
         event->name = STEP_NAME;
         event->key = number;
         event->has_key = event->thread->runs_python = true;
-    } else if (g_str_has_prefix(name, "_compile.compile_inner") ||
-               g_str_has_prefix(name, "entire_frame_compile")) {
+    } else if (g_str_has_prefix(name, COMPILE_NAME)) {
         event->kind = EVENT_COMPILE;
+    } else if (strstr(name, "_data: ") &&
+               strstr(name, "compile_id=")) { /* only a note on a phase of that */
+        return false;
     } else if (g_str_equal(name, "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__")) {
         event->is_wait = true;
         event->wait = WAIT_PIPE;
@@ -74,15 +77,18 @@ static bool is_range(struct reader *reader, const char *name, json_object *args,
     return true;
 }
 
+/* Steps and compiles are ranges in some versions of PyTorch, and ops in others. */
 static bool is_op(struct reader *reader, const char *name, json_object *args,
                   struct trace_event *event)
 {
     json_object *number = json_object_object_get(args, "Sequence number");
 
-    if (g_str_has_prefix(name, STEP_NAME "#")) /* before PyTorch 1.13, ranges were ops */
+    if (g_str_has_prefix(name, STEP_NAME "#") || g_str_has_prefix(name, COMPILE_NAME))
         return is_range(reader, name, args, event);
     if (g_str_equal(name, "record_param_comms")) /* only a note on the collective around it */
         return false;
+    if (g_str_equal(name, "dynamo") || g_str_equal(name, "entire_frame_compile"))
+        return false; /* these only wrap a compile */
     event->kind = g_str_has_prefix(name, BACKWARD_PREFIX) ? EVENT_BACKWARD : EVENT_EAGER_OP;
     if (event->kind == EVENT_BACKWARD)
         event->name += strlen(BACKWARD_PREFIX);

@@ -1,13 +1,10 @@
-/* Finds the traces in a log folder, and reads a file of either kind. */
+/* Reads a trace of either kind. */
 #pragma once
 
 #include "base/outdir.h"
 #include "import/trace.h"
 
-/* Appends `path`, or for a folder the latest trace of each host or rank in it. With no `error`, it
- * says nothing. */
-bool trace_files_list(const char *path, GPtrArray *files, GError **error);
-
+/* Whether it is a trace, or looks meant to be one. */
 bool trace_file_is_one(const char *path);
 
 /* Adds a process. `scratch` is where it may keep large files for a while. */

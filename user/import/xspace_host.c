@@ -27,22 +27,28 @@ static bool is_listed(const char *name, const char *const *prefixes)
     return *prefixes;
 }
 
-/* Nothing but its name tells an annotation of the runtime's from the user's. */
+/* Nothing but its name tells an annotation of the runtime's from the user's. One that is not known
+ * here is shown as the user's, unless it lies inside one that is. */
+static bool is_runtimes(const char *name)
+{
+    static GRegex *names;
+
+    if (g_once_init_enter(&names))
+        g_once_init_leave(
+            &names,
+            g_regex_new(
+                "^(Wait for (donation|usage) holds|DevicePut|batched_(device_put|copy)|BatchedCopy|"
+                "Allocate[A-Z]|(Xla)?Linearize$|MapDmaBuffer|BlockHostUntil|(xla|tsl|tpu|ifrt|jax):"
+                ":|"
+                "\\w*(Pj[Rr]t|Tfrt|Tpu|Thunk|Executable|Py[A-Z])\\w*::)|::Await$",
+                G_REGEX_RAW, 0, NULL));
+    return g_regex_match(names, name, 0, NULL);
+}
+
 static uint8_t find_kind(const char *name)
 {
     static const char *const compiles[] = {"backend_compile", "XLA compile", "XLA load from cache",
                                            "torch.compile", NULL};
-    static const char *const runtime[] = {"Wait for donation holds",
-                                          "Wait for usage holds",
-                                          "DevicePut",
-                                          "batched_",
-                                          "BatchedCopy",
-                                          "Allocate",
-                                          "Linearize",
-                                          "XlaLinearize",
-                                          "MapDmaBuffer",
-                                          "BlockHostUntil",
-                                          NULL};
 
     if (*name == '$')
         return EVENT_PYTHON;
@@ -58,7 +64,7 @@ static uint8_t find_kind(const char *name)
         return EVENT_ALLOCATOR;
     if (g_str_has_prefix(name, "ThreadpoolListener::"))
         return IGNORED;
-    return strstr(name, "::") || is_listed(name, runtime) ? EVENT_RUNTIME : EVENT_RANGE;
+    return is_runtimes(name) ? EVENT_RUNTIME : EVENT_RANGE;
 }
 
 static void learn_type(struct trace *trace, struct xtype *type)

@@ -73,6 +73,7 @@ static const struct row {
     {MARK_CHECKPOINT | MARK_TORCH, "/torch/distributed/checkpoint/state_dict_saver.py", ""},
     {MARK_CHECKPOINT | MARK_TORCH, "/safetensors/torch.py", "save"},
     {MARK_FETCHING, "/torch/utils/data/_utils/fetch.py", ""},
+    {MARK_FETCHING, "", "enumerate(DataLoader)#_SingleProcess"}, /* in a trace with no calls */
 };
 
 static const struct row native_rows[] = {

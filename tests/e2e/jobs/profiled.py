@@ -1,6 +1,9 @@
 """Runs the second part of another job under jax.profiler."""
 
 import importlib
+import queue
+import threading
+import time
 
 import jax
 
@@ -12,3 +15,27 @@ def job(folder, name, *arguments):
     with jax.profiler.trace(folder):
         yield next(parts)
     yield "written"
+
+
+def prepare():
+    return sum([n * n for n in range(200_000)])
+
+
+def with_a_producer():
+    """A thread runs Python with hardly a call, and so keeps the GIL from the main one."""
+    batches, double = queue.Queue(2), jax.jit(lambda x: 2 * x)
+    spent = []
+
+    def produce():
+        for _ in range(30):
+            began = time.thread_time_ns()
+            batch = prepare()
+            spent.append(time.thread_time_ns() - began)
+            batches.put(float(batch))
+
+    double(1.0)
+    yield "ready"
+    threading.Thread(target=produce).start()
+    for _ in range(30):
+        double(batches.get()).block_until_ready()
+    yield sum(spent)
