@@ -88,6 +88,7 @@ enum record_type {
     RECORD_DAMAGE = 52,  /* a reader gives this where a part of the file was damaged */
     RECORD_CHUNK = 53,   /* the first of each chunk; a reader checks it, and does not pass it on */
     RECORD_OFF_CPU = 54, /* a sample of a thread's time off its CPU; its time is the end of that */
+    RECORD_COLLECTIVE_CALL = 55, /* the thread's next kernel of NCCL's is for this collective */
 };
 
 /* The profiler whose trace a capture was made from. */
@@ -451,6 +452,12 @@ struct record {
         struct {
             uint64_t pid, tid, op;
         } op_launch;
+        struct {
+            uint64_t pid, tid, stack, bytes;
+            uint64_t group;       /* the same in all its ranks, or 0 if it is not known */
+            uint64_t number;      /* among the group's collectives of this name, plus 1; or 0 */
+            uint64_t rank, ranks; /* in the group; `ranks` is 0 if they are not known */
+        } collective; /* the strings are its name, such as "AllReduce", and maybe its group's */
         struct {
             uint64_t spent, lost_samples;
             uint64_t busy, stolen; /* of all the machine's CPUs, as in struct host_load */

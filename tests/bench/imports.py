@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "e2e"))
 from support import traces
 
 HTA_PYTHON = Path(__file__).parents[2] / "build/hta/bin/python"
-ROUNDS = 3
+ROUNDS = 2
 
 # Each prints its time from the file to its first table, without that of its own imports.
 PEERS = {
@@ -83,7 +83,7 @@ def measure(label, name, write, steps, peer):
 
 
 def write_tpu(path, steps):
-    traces.write_tpu(path, steps, cores=8)
+    traces.write_tpu(path, steps, cores=1, copies=8)
 
 
 if __name__ == "__main__":

@@ -247,6 +247,8 @@ void deferred_definitions_write(struct deferred_definitions *deferred, const str
         out.buffer.op = use_op(deferred, out.buffer.op);
     } else if (out.type == RECORD_OP_LAUNCH) {
         out.op_launch.op = use_op(deferred, out.op_launch.op);
+    } else if (out.type == RECORD_COLLECTIVE_CALL) {
+        out.collective.stack = use_stack(deferred, out.collective.stack);
     } else if (out.type == RECORD_OP_RUN) {
         out.run.op = use_op(deferred, out.run.op);
     } else if (out.type == RECORD_BEGIN &&
@@ -259,6 +261,7 @@ void deferred_definitions_write(struct deferred_definitions *deferred, const str
         out.node.origin = use_frame(deferred, out.node.origin);
     } else if (out.type == RECORD_GPU_WORK) {
         out.work.frame = use_frame(deferred, out.work.frame);
+        out.work.op = use_op(deferred, out.work.op);
     }
     deferred->output->write(deferred->output, &out);
 }

@@ -18,7 +18,10 @@ def job(folder, name, *arguments):
 
 
 def prepare():
-    return sum([n * n for n in range(200_000)])
+    total = 0
+    for n in range(200_000):
+        total += n * n
+    return total
 
 
 def with_a_producer():

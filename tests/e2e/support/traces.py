@@ -203,8 +203,9 @@ def tpu_plane(core, steps):
     return plane
 
 
-def write_tpu(path, steps, cores=2):
-    """The host runs three steps ahead, and its launches wait for room in the queue."""
+def write_tpu(path, steps, cores=2, copies=1):
+    """The host runs three steps ahead, and its launches wait for room in the queue.
+    Copies of a core are quick to write."""
 
     def launches():
         for step in range(steps):
@@ -215,7 +216,10 @@ def write_tpu(path, steps, cores=2):
 
     with open(path, "wb") as file:
         for core in range(cores):
-            tpu_plane(core, steps).write(file)
+            plane = tpu_plane(core, steps)
+            for number in range(core, cores * copies, cores):
+                plane.head = tpu_plane(number, 0).head
+                plane.write(file)
         host = Plane(0, "/host:CPU")
         host.line(MAIN, f"main/{MAIN}", launches())
         host.write(file)
