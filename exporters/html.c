@@ -23,7 +23,8 @@ static const struct {
     size_t top;
 } shown_views[] = {{&brief_tree_view, 1500}, {&scope_view, 1500}, {&source_view, 400},
                    {&op_view, 300},          {&memory_view, 200}, {&buffer_view, 50},
-                   {&compile_view, 20},      {&wait_view, 20},    {&idle_view, 20}};
+                   {&compile_view, 20},      {&wait_view, 20},    {&idle_view, 20},
+                   {&collective_view, 20}};
 
 #define SHOWN_MODULES 50
 #define COMMAND_BYTES 300

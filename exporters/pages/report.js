@@ -76,7 +76,8 @@ function drawSeries(series, data) {
       `: mean ${time(series.mean_ns)}, median ${time(series.median_ns)}, longest ${time(series.max_ns)}.`,
       Object.keys(asides).filter((name) => series[name] > series.wall_ns / 200)
         .map((name) => ` ${share(series[name])} of their time was ${asides[name]}.`),
-      series.gpu_wall_ns > 0 && ` A GPU was busy for ${percent(series.gpu_ns / series.gpu_wall_ns)}.`),
+      series.gpu_wall_ns > 0 &&
+        ` A GPU was busy for ${percent(Math.max(0, series.gpu_ns / series.gpu_wall_ns - (series.collective_ns ?? 0) / series.wall_ns))}.`),
     stepChart(series, data.duration_ns),
     html("p", {}, Object.keys(PARTS).filter((part) => series[`${part}_ns`] > series.wall_ns / 1000)
       .map((part) => key(part, `${PARTS[part]} ${share(series[`${part}_ns`])}`)))];
@@ -230,6 +231,11 @@ function drawRest(data) {
       ["Called at", (row) => lineLink(data, row.caller)],
       ["What changed", (row) => row.compilations.at(-1)?.reason ?? row.compilations.at(-1)?.change, LONG]]),
     part("idle", "Why a GPU was idle", data.idle.rows, [total, ["Cause", (row) => row.name, LONG]]),
+    part("collectives", "Collectives", data.collective.rows, [
+      ["Count", (row) => count(row.count), RIGHT], total, ["Not hidden", (row) => time(row.exposed_ns), RIGHT],
+      ["Bytes", (row) => bytes(row.bytes), RIGHT],
+      ["GB/s", (row) => row.bytes_per_second && (row.bytes_per_second / 1e9).toFixed(1), RIGHT],
+      ["Collective", (row) => row.name], ["Group", (row) => row.group], ["Line", (row) => lineLink(data, row.source), LONG]]),
     part("waits", "Waits that held up the job", data.wait.rows.filter((row) => row.stalled_ns), [
       ["Held up", (row) => time(row.stalled_ns), RIGHT], ["Line", (row) => lineLink(data, row.name)],
       ["Reason", (row) => row.reason, LONG]])];

@@ -39,6 +39,7 @@ struct standin_work {
     uint32_t device;
     uint32_t stream;
     uint32_t correlation;
+    bool is_pageable; /* the host's side of a copy */
 };
 
 /* CUPTI's hooks in the driver. */

@@ -75,7 +75,7 @@ static void label(struct labelling *labelling, struct row row)
     double busy_ns =
         row.ns * MAX(share(queued_ns, stretch_length(extent)), only_queues ? 0 : row.working);
 
-    if (row.role == ROLE_SYNC)
+    if (row.role == ROLE_SYNC || (row_is_asleep(&row) && stack_has_mark(row.stack, MARK_SYNC)))
         row.reason = WAIT_RESULT;
     row.is_collecting = row.collection || (row.reason == WAIT_GIL &&
                                            2 * sample_table_busy_ns(labelling->table, process,
@@ -85,7 +85,8 @@ static void label(struct labelling *labelling, struct row row)
     enum part part = own_part(&row);
     if (is_measured && part == PART_EXECUTION && (row.reason == WAIT_RESULT || only_queues))
         part = PART_DISPATCH;
-    row.is_queued = !is_measured && process->uses_gpu && row.reason == WAIT_RESULT;
+    row.is_queued = !is_measured && row.reason == WAIT_RESULT &&
+                    (process->uses_gpu || stack_has_mark(row.stack, MARK_SYNC));
     if (part == PART_COMPILE || row.reason == WAIT_STOPPED ||
         (part == PART_EXECUTION && !queued_ns)) {
         busy_ns = row.doubt_ns = 0;

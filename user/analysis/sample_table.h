@@ -51,6 +51,7 @@ enum busy_kind {
     BUSY_QUEUED, /* for a GPU, as far as the probes saw */
     BUSY_COLLECTING,
     BUSY_EXCHANGING,
+    BUSY_EXPOSED, /* one of its GPUs was in a collective, and computed nothing */
     BUSY_KIND_COUNT
 };
 

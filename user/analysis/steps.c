@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/sorted.h"
+#include "model/frame_marks.h"
 
 #define MOST_AHEAD 64 /* steps; XLA queues 32 launches */
 #define BLURS_IN_A_ROW 20
@@ -284,6 +285,52 @@ static void merge_blurred(GArray *steps)
     g_array_set_size(steps, kept);
 }
 
+static void add_sync(struct row *row, double ns, void *sum)
+{
+    *(double *)sum += stack_has_mark(row->stack, MARK_SYNC) ? ns : 0;
+}
+
+/* Where nothing shows when a GPU did each step's work, a step that waits for it has waited for the
+ * steps since the last wait too. They are one row, unless it has also done more itself. */
+static void merge_awaited(struct step_series *series)
+{
+    guint kept = 0;
+    guint first = 0; /* of those kept, since the last wait */
+
+    for (guint i = 0; i < series->steps->len; i++) {
+        struct step step = *STEP(series, i);
+        uint64_t count = 0;
+        double sync_ns = 0;
+
+        account_visit(series->driver, step.time, add_sync, &sync_ns);
+        if (kept > first && STEP(series, kept - 1)->time.end != step.time.begin)
+            first = kept;
+        for (guint k = first; sync_ns > 0 && k < kept; k++)
+            count += STEP(series, k)->count;
+
+        double usual_ns =
+            count ? share(step.time.begin - STEP(series, first)->time.begin, count) : 0;
+        double own_ns = ((double)stretch_length(step.time) - sync_ns) / (double)step.count;
+        if (count && sync_ns > usual_ns &&
+            own_ns < 2 * (usual_ns + (double)series->driver->timeline->period)) {
+            struct step *row = STEP(series, first);
+
+            for (guint k = first; k < kept; k++)
+                series->timed -= STEP(series, k)->count == 1 && !STEP(series, k)->is_estimate;
+            series->timed -= step.count == 1 && !step.is_estimate;
+            row->time.end = step.time.end;
+            row->called.end = step.called.end;
+            row->count = count + step.count;
+            row->is_estimate = true;
+            kept = first + 1;
+        } else {
+            *STEP(series, kept++) = step;
+        }
+        first = sync_ns > 0 ? kept : first;
+    }
+    g_array_set_size(series->steps, kept);
+}
+
 struct step_series *steps_new(struct markers *markers, struct step_choice choice,
                               const GPtrArray *drivers)
 {
@@ -323,6 +370,8 @@ struct step_series *steps_new(struct markers *markers, struct step_choice choice
     series->has_holes |= builder.is_uncounted;
     if (drivers) /* or else the steps are being counted as they come, and must not change */
         merge_blurred(series->steps);
+    if (drivers && !markers->completions->len && !markers->process->uses_gpu)
+        merge_awaited(series);
     summarise(series);
     return g_steal_pointer(&series);
 }

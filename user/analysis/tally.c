@@ -299,6 +299,9 @@ static void add_gpu_idle(struct sink *sink, const struct gpu_idle *idle)
 {
     struct tally_row *row = find_row(sink, NULL, TALLY_IDLE, GROUP_NONE, idle->name);
 
+    if (idle->site)
+        sample_table_add_busy(((struct tally *)sink)->table, idle->process, BUSY_EXPOSED,
+                              (struct stretch){.begin = idle->begin, .end = idle->end});
     row->guessed |= idle->is_estimate;
     row->idle = *idle;
     row->observed++;
@@ -414,6 +417,7 @@ struct tally *tally_new(void)
     tally->drivers = g_ptr_array_new();
     tally->series = g_ptr_array_new_with_free_func((GDestroyNotify)steps_free);
     tally->compiles = compile_log_new(&tally->sink);
+    tally->collectives = collective_log_new(&tally->sink);
     tally->exchanges = exchange_log_new();
     tally->rows = g_hash_table_new_full(hash_row, rows_equal, free_row, NULL);
     tally->costs = g_ptr_array_new_with_free_func(g_free);
@@ -436,6 +440,7 @@ void tally_free(struct tally *tally)
     sample_table_free(tally->table);
     compile_log_free(tally->compiles);
     g_hash_table_unref(tally->paths);
+    collective_log_free(tally->collectives);
     g_hash_table_unref(tally->exchanges);
     memory_log_free(tally->memory);
     plan_log_free(tally->plans);

@@ -2,6 +2,7 @@
  * that come from it, and the sums of spans, launches and ops. */
 #pragma once
 
+#include "analysis/collective_log.h"
 #include "analysis/compile_log.h"
 #include "analysis/exchange_log.h"
 #include "analysis/memory_log.h"
@@ -113,6 +114,7 @@ struct tally {
     GPtrArray *drivers;  /* these two come once all has been read, the foremost first */
     GPtrArray *series;
     struct compile_log *compiles;
+    struct collective_log *collectives;
     GHashTable *exchanges;
     struct memory_log *memory;
     struct plan_log *plans;

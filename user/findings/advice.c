@@ -45,6 +45,18 @@ static const struct {
      "Move that work into the jitted function, or prepare inputs in another process. --by tree "
      "shows the functions."},
 
+    {FRONTEND_JAX, "gpu_sync", NULL,
+     "Read a step's results one step later, or only every few steps, so that the next step is "
+     "queued while this one runs."},
+    {FRONTEND_JAX, "pageable_copy", NULL,
+     "Keep that data on the GPU, or call jax.device_put a step ahead, from another thread."},
+
+    {FRONTEND_TORCH, "gpu_sync", NULL,
+     "item(), cpu(), printing a tensor and testing one all wait for the GPU. Keep the value there, "
+     "and read it only every few steps."},
+    {FRONTEND_TORCH, "pageable_copy", NULL,
+     "Keep that tensor on the GPU if it does not change. Otherwise pin it, with pin_memory=True in "
+     "a DataLoader, and copy it a step ahead on another stream, with non_blocking=True."},
     {FRONTEND_TORCH, "checkpointing", NULL,
      "Save less often, or in the background with torch.distributed.checkpoint.async_save."},
     {FRONTEND_TORCH, "slow_compile", NULL,

@@ -10,22 +10,18 @@ static const char *remedy_for_gpu(const struct facts *facts, const struct proces
 {
     const struct gpu_activity *activity = facts->timeline->gpu_activity;
     uint64_t transfers_ns = 0;
-    uint64_t collectives_ns = 0;
     uint64_t work_ns = 0;
 
     EACH (const struct tally_cost, cost, facts->tally->costs)
         if (cost->device && gpu_activity_of(activity, process->pid, cost->device->number))
             work_ns += cost->gpu_ns;
     EACH_VALUE (const struct tally_row, row, facts->tally->rows)
-        if (row->kind == TALLY_IDLE && row->idle.has_work &&
+        if (row->kind == TALLY_IDLE && row->idle.has_work && row->idle.cause == IDLE_TRANSFER &&
             gpu_activity_of(activity, process->pid, row->idle.device->number))
-            *(row->idle.cause == IDLE_TRANSFER ? &transfers_ns : &collectives_ns) += row->whole_ns;
+            transfers_ns += row->whole_ns;
     if (share(transfers_ns, work_ns) >= EXPOSED_SHARE)
         return "Much of that is transfers with no computation beside them. --by idle shows their "
                "lines, and --by kernel their bytes.";
-    if (share(collectives_ns, work_ns) >= EXPOSED_SHARE)
-        return "Much of that is collectives with no computation beside them. --by idle shows their "
-               "lines.";
     return "A faster host would not help. --by scope, --by source and --by op show where the GPU's "
            "time goes.";
 }
@@ -62,10 +58,11 @@ static bool host_is_held_back(const struct driver *driver, struct stretch stretc
 struct finding find_busy_gpu(const struct facts *facts, const struct driver *driver)
 {
     const struct process *process = driver->thread->process;
-    bool is_measured = gpu_activity_of(driver->timeline->gpu_activity, process->pid, ALL_GPUS);
-    double busy = driver_gpu_share(driver);
+    bool is_measured = driver_has_gpu_times(driver);
+    double busy = driver_gpu_share(driver) - driver_exposed_share(facts, driver);
 
-    if (busy < GPU_SHARE || !host_is_held_back(driver, driver_stepping(driver)))
+    if (busy < GPU_SHARE || facts_has(facts, "pageable_copy", process) ||
+        !host_is_held_back(driver, driver_stepping(driver)))
         return NO_FINDING;
     return (struct finding){
         .kind = "gpu_bound",

@@ -91,6 +91,20 @@ double driver_gpu_share(const struct driver *driver)
     return share(match.time.ns, match.whole_ns);
 }
 
+double driver_exposed_share(const struct facts *facts, const struct driver *driver)
+{
+    struct stretch stretch = driver_stepping(driver);
+
+    return share(
+        sample_table_busy_ns(facts->tally->table, driver->thread->process, BUSY_EXPOSED, stretch),
+        stretch_length(stretch));
+}
+
+bool driver_has_gpu_times(const struct driver *driver)
+{
+    return gpu_activity_of(driver->timeline->gpu_activity, driver->thread->process->pid, ALL_GPUS);
+}
+
 double driver_count_units(const struct driver *driver, const char **words)
 {
     double covered_ns = 0;

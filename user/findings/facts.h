@@ -83,6 +83,11 @@ static inline double match_percent(const struct match *match)
 struct stretch driver_stepping(const struct driver *driver); /* or else steady */
 double driver_gpu_share(const struct driver *driver);
 
+/* The part of that in which a GPU was only in a collective. */
+double driver_exposed_share(const struct facts *facts, const struct driver *driver);
+
+bool driver_has_gpu_times(const struct driver *driver);
+
 /* What a driver's calls are counted by: "a step" if none went uncounted, or else "a second".
  * Returns how many it had. */
 double driver_count_units(const struct driver *driver, const char **words);

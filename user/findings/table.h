@@ -15,9 +15,12 @@
     ROW(slow_dispatch, driver)                                                                     \
     ROW(loops, driver)                                                                             \
     ROW(memory_growth, recording)                                                                  \
+    ROW(pageable_copy, driver)                                                                     \
     ROW(busy_gpu, driver)                                                                          \
     ROW(starved, driver)                                                                           \
+    ROW(gpu_sync, driver)                                                                          \
     ROW(busy_host, driver)                                                                         \
+    ROW(idle_gpu, driver)                                                                          \
     ROW(neighbours, recording)                                                                     \
     ROW(throttled, recording)                                                                      \
     ROW(oversubscribed, recording)                                                                 \

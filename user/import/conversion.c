@@ -128,7 +128,10 @@ static void take(struct conversion *conversion, const struct sorted_event *next)
     end_gaps(conversion, next->turn);
     switch (event->kind) {
     case EVENT_WORK:
-        device_work_take(&conversion->converter, event);
+        device_work_take(&conversion->converter, next);
+        break;
+    case EVENT_COLLECTIVE:
+        device_work_note_collective(next);
         break;
     case EVENT_HLO:
         device_work_take_hlo(&conversion->converter, next, conversion->begin);

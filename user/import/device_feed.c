@@ -43,7 +43,7 @@ static bool take_event(struct converter *converter, const struct sorted_event *n
         event->thread->tid = event->process->pid;
         device_work_note_call(converter, event, NULL);
     } else if (event->kind == EVENT_WORK) {
-        device_work_take(converter, event);
+        device_work_take(converter, next);
     }
     return true;
 }

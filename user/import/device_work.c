@@ -16,6 +16,7 @@ struct call {
     struct eager_op op;
     uint32_t correlation; /* in the capture; 0 until it has been written */
     bool has_op;
+    struct trace_collective collective; /* with no name if it is for none */
 };
 
 /* Work that others may lie inside. */
@@ -41,6 +42,51 @@ void device_work_note_call(struct converter *converter, const struct trace_event
                                               .name = call->name,
                                               .op = op ? *op : (struct eager_op){.name = NULL},
                                               .has_op = op};
+    if (call->begin < call->thread->collective_end)
+        slot_of(converter, call)->collective = call->thread->collective;
+}
+
+static struct trace_collective collective_of(const struct sorted_event *next)
+{
+    struct trace_collective collective = {0};
+
+    if (next->extra_size == sizeof(collective))
+        memcpy(&collective, next->extra, sizeof(collective));
+    return collective;
+}
+
+/* Ranks make the same collectives in each step, so its place in one tells it from the others. */
+void device_work_note_collective(const struct sorted_event *next)
+{
+    struct trace_process *process = next->event.process;
+    struct trace_thread *thread = next->event.thread;
+
+    thread->collective = collective_of(next);
+    thread->collective.number = process->step ? process->step << 16 | process->collectives++ : 0;
+    thread->collective_end = next->event.end;
+}
+
+/* What its kernel says comes first. */
+static void write_collective(struct converter *converter, const struct sorted_event *work)
+{
+    const struct call *call = slot_of(converter, &work->event);
+    struct trace_collective own = collective_of(work);
+
+    if (!call->thread || call->thread->process != work->event.process ||
+        call->key != work->event.key || call->correlation || !(own.name || call->collective.name) ||
+        work->event.work_kind != GPU_KERNEL)
+        return;
+    own = own.name ? own : call->collective;
+    converter_write(
+        converter,
+        (struct record){.type = RECORD_COLLECTIVE_CALL,
+                        .time = call->begin,
+                        .collective = {.pid = work->event.process->pid,
+                                       .tid = call->thread->tid,
+                                       .bytes = own.bytes,
+                                       .number = own.number ? own.number : call->collective.number,
+                                       .ranks = own.ranks},
+                        STRINGS(own.name, own.group)});
 }
 
 static void write_device(const struct converter *converter, const struct trace_event *work)
@@ -164,10 +210,12 @@ static void write_until(struct converter *converter, GArray *open, uint64_t time
     }
 }
 
-void device_work_take(struct converter *converter, const struct trace_event *work)
+void device_work_take(struct converter *converter, const struct sorted_event *next)
 {
+    const struct trace_event *work = &next->event;
     struct trace_device *device = work->device;
 
+    write_collective(converter, next);
     if (device->nests && !device->open)
         device->open = g_array_new(false, false, sizeof(struct open_work));
     if (device->nests)

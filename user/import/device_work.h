@@ -7,7 +7,9 @@
 void device_work_note_call(struct converter *converter, const struct trace_event *call,
                            const struct eager_op *op);
 
-void device_work_take(struct converter *converter, const struct trace_event *work);
+void device_work_take(struct converter *converter, const struct sorted_event *next);
+
+void device_work_note_collective(const struct sorted_event *next);
 void device_work_take_hlo(const struct converter *converter, const struct sorted_event *piece,
                           uint64_t time);
 

@@ -225,6 +225,8 @@ static void begin_range(struct host_threads *threads, const struct sorted_event 
     for (const char *at = next->extra; at < next->extra + next->extra_size; at += strlen(at) + 1)
         strings[record.string_count++] = at;
     if (event->has_key) {
+        event->process->step = event->key + 1;
+        event->process->collectives = 0;
         g_snprintf(number, sizeof(number), "%" PRIu64, event->key);
         strings[record.string_count++] = STEP_KEYWORD;
         strings[record.string_count++] = number;

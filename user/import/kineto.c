@@ -7,6 +7,7 @@
 
 #include "import/json_stream.h"
 #include "import/kineto_args.h"
+#include "import/kineto_collectives.h"
 #include "import/python_names.h"
 
 #define BACKWARD_PREFIX "autograd::engine::evaluate_function: "
@@ -164,6 +165,21 @@ static struct trace_thread *find_thread(const struct reader *reader, json_object
     return thread;
 }
 
+static void add_event(const struct reader *reader, struct trace_event event, json_object *args)
+{
+    struct trace_collective collective = {0};
+
+    if (event.kind == EVENT_WORK)
+        collective = kineto_collective_of_kernel(reader->trace, args);
+    trace_add(reader->trace, &event, &collective, collective.name ? sizeof(collective) : 0);
+    if (event.kind != EVENT_RANGE)
+        return;
+    collective = kineto_collective_of_range(reader->trace, event.name, args);
+    event.kind = EVENT_COLLECTIVE;
+    if (collective.name)
+        trace_add(reader->trace, &event, &collective, sizeof(collective));
+}
+
 static void take_span(struct reader *reader, json_object *json)
 {
     const char *kind = kineto_text(json, "cat");
@@ -187,7 +203,7 @@ static void take_span(struct reader *reader, json_object *json)
         reader->process->skipped++;
     } else if (category->fill(reader, event.name, json_object_object_get(json, "args"), &event)) {
         event.name = trace_text(reader->trace, event.name);
-        trace_add(reader->trace, &event, NULL, 0);
+        add_event(reader, event, json_object_object_get(json, "args"));
     }
 }
 

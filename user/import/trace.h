@@ -22,12 +22,13 @@ enum event_kind {
     EVENT_RUNTIME, /* any other call of the framework or the driver */
     EVENT_CALL,    /* one of those that may queue work, with its correlation id as `key` */
 
-    EVENT_EXECUTION, /* of the module `name`, on `device`; `key` is as for a launch */
-    EVENT_WORK,      /* on `device`; `key` is its call's, or on a TPU its execution's */
-    EVENT_GAP,       /* in jitscope's own export: the probes of the group `key` were off */
-    EVENT_COUNT,     /* and the module `name` had `key` launches */
-    EVENT_ALLOCATOR, /* `name` has `bytes` in use, and `key` in its pool */
-    EVENT_HLO,       /* a piece, from `key` on, of `bytes` bytes; it follows the event */
+    EVENT_EXECUTION,  /* of the module `name`, on `device`; `key` is as for a launch */
+    EVENT_WORK,       /* on `device`; `key` is its call's, or on a TPU its execution's */
+    EVENT_COLLECTIVE, /* the calls of `thread` are for one while this lasts */
+    EVENT_GAP,        /* in jitscope's own export: the probes of the group `key` were off */
+    EVENT_COUNT,      /* and the module `name` had `key` launches */
+    EVENT_ALLOCATOR,  /* `name` has `bytes` in use, and `key` in its pool */
+    EVENT_HLO,        /* a piece, from `key` on, of `bytes` bytes; it follows the event */
 };
 
 /* An op of XLA's. Each text may be "". */
@@ -47,6 +48,15 @@ struct trace_op {
     uint32_t id; /* in the capture, or 0 */
 };
 
+/* It follows an EVENT_COLLECTIVE, and may follow work. */
+struct trace_collective {
+    const char *name;
+    const char *group; /* or "" */
+    uint64_t bytes;    /* these three are 0 if they are not known */
+    uint64_t number;
+    uint64_t ranks;
+};
+
 struct trace_thread {
     struct trace_process *process;
     const char *name;
@@ -55,10 +65,12 @@ struct trace_thread {
     uint64_t begin;  /* of its events */
     uint64_t end;
     uint64_t events;
-    bool has_python;          /* the trace has its Python calls */
-    bool runs_ops;            /* or dispatches */
-    bool runs_python;         /* whether or not it has those */
-    struct host_thread *work; /* see host_threads.h */
+    bool has_python;                    /* the trace has its Python calls */
+    bool runs_ops;                      /* or dispatches */
+    bool runs_python;                   /* whether or not it has those */
+    struct host_thread *work;           /* see host_threads.h */
+    struct trace_collective collective; /* its latest, which lasts until this time */
+    uint64_t collective_end;
 };
 
 struct trace_device {
@@ -97,6 +109,8 @@ struct trace_process {
     bool has_lines;
     enum hlo_home hlo;
     struct host_process *work; /* see host_threads.h */
+    uint64_t step;             /* the number of its latest step plus 1, or 0 */
+    uint64_t collectives;      /* in that step so far */
 };
 
 struct trace_event {

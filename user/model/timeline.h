@@ -328,6 +328,14 @@ struct gpu_device {
     struct device_work *work; /* private */
 };
 
+/* The collectives on a GPU that agree in all this. Its texts are the catalog's. */
+struct collective_site {
+    const char *name;            /* such as "AllReduce" */
+    const char *group;           /* or NULL */
+    const struct source *source; /* or NULL */
+    uint32_t ranks;              /* or 0 */
+};
+
 /* A kernel, a copy or a memset. These are handed over late, and mostly in the order that they
  * began. */
 struct gpu_work {
@@ -340,11 +348,13 @@ struct gpu_work {
     enum gpu_work_kind kind;
     const struct frame *code;
     uint64_t node;
-    uint64_t bytes;
+    uint64_t bytes;       /* of a collective too, if its call was seen */
     uint64_t correlation; /* the flow of the call that queued it, or 0 */
     enum gpu_purpose purpose;
-    const struct source *source; /* the line that launched it, or NULL */
-    const struct op *op;         /* NULL if even the module is unknown */
+    const struct collective_site *site; /* if that is FOR_COLLECTIVE */
+    uint32_t meeting;                   /* the same for that collective in every rank; or 0 */
+    const struct source *source;        /* the line that launched it, or NULL */
+    const struct op *op;                /* NULL if even the module is unknown */
     bool op_is_known;
     bool is_inferred; /* the op is right only on average */
     bool is_first;    /* of its call's */
@@ -377,7 +387,9 @@ struct gpu_idle {
     enum idle_cause cause;
     const struct source *source; /* or NULL */
     bool is_estimate;
-    bool has_work; /* a transfer or a collective ran all through it */
+    bool has_work;                 /* a transfer or a collective ran all through it */
+    const struct process *process; /* these two are of that work */
+    const struct collective_site *site;
 };
 
 /* A slice on a track that is not a thread's. Marks on one track nest as spans do, and an instant
@@ -457,6 +469,7 @@ struct timeline {
     GPtrArray *traced_annotations; /* the first few names */
     GHashTable *neighbours;        /* a pid to its struct other_process */
     GPtrArray *gpus;
+    GHashTable *collective_sites;
     struct gpu_activity *gpu_activity;
     struct programs *programs;
     struct source_texts *source_texts;

@@ -4,11 +4,14 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "capture/python_frames.h"
+#include "hlo.pb-c.h"
 #include "target/user_files.h"
 
 #define MAX_FILES 4096
 #define MAX_PROCESSES 64
 #define MAX_TEXT_BYTES (4U << 20)
+#define MAX_HLO_BYTES (64U << 20)
 #define PATIENCE (500 * NS_PER_MS)
 #define LATIN_1_DECLARATION                                                                        \
     "^(.{0,200}\\n)?[ \\t]{0,200}#.{0,200}coding[:=][ \\t]?(latin|iso[-_]?8859)[-_]?1\\b"
@@ -29,6 +32,7 @@ struct source_collector {
     GHashTable *ranks;    /* by path */
     GPtrArray *unclaimed; /* paths that no record of a process has followed yet */
     GPtrArray *readers;
+    GByteArray *hlo; /* the pieces of a module so far; each module's come in a row */
     uint64_t time;
     size_t bytes;
 };
@@ -71,6 +75,7 @@ static uint64_t user_of_frames(const struct record *record)
     case RECORD_ARRAYS:
     case RECORD_BUFFER:
     case RECORD_EXHAUSTED:
+    case RECORD_HLO:
         return record->fields[0];
     default:
         return 0;
@@ -92,12 +97,38 @@ static void note_file(struct source_collector *collector, const char *path)
     g_ptr_array_add(collector->unclaimed, copy);
 }
 
+/* No sample is ever in a GPU's ops, so only their module names the files that they are from. */
+static void take_hlo(struct source_collector *collector, const struct record *record)
+{
+    GByteArray *hlo = collector->hlo;
+    gsize size;
+
+    if (record->hlo.offset == 0)
+        g_byte_array_set_size(hlo, 0);
+    if (!record->hlo.on_gpu || record->hlo.total > MAX_HLO_BYTES ||
+        record->hlo.offset != hlo->len || hlo->len > record->hlo.total)
+        return;
+
+    g_autofree guchar *piece = g_base64_decode(record_string(record, 0), &size);
+    if (g_byte_array_append(hlo, piece, (guint)size)->len != record->hlo.total)
+        return;
+
+    Hlo__Files *files = hlo__files__unpack(NULL, hlo->len, hlo->data);
+    const Hlo__Files__Index *index = files && files->module ? files->module->frame_index : NULL;
+    for (size_t i = 0; index && i < index->n_names; i++)
+        if (python_frame_kind(index->names[i]) == FRAME_PYTHON)
+            note_file(collector, index->names[i]);
+    hlo__files__free_unpacked(files, NULL);
+}
+
 static void write_record(struct record_output *output, const struct record *record)
 {
     struct source_collector *collector = (struct source_collector *)output;
 
     if (record->type == RECORD_FRAME && record->frame.kind == FRAME_PYTHON)
         note_file(collector, record_string(record, 1));
+    if (record->type == RECORD_HLO)
+        take_hlo(collector, record);
     if (collector->unclaimed->len && user_of_frames(record)) {
         struct reader *reader = find_reader(collector, user_of_frames(record));
 
@@ -130,7 +161,8 @@ struct source_collector *source_collector_new(struct record_output *next, source
                                   context,
                                   g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                                   g_ptr_array_new(),
-                                  g_ptr_array_new_with_free_func(free_reader)};
+                                  g_ptr_array_new_with_free_func(free_reader),
+                                  g_byte_array_new()};
     return collector;
 }
 
@@ -214,6 +246,7 @@ void source_collector_finish(struct source_collector *collector)
         user_view_read(reader->view, reader->paths, deadline, write_file, reader);
     }
     g_ptr_array_unref(collector->readers);
+    g_byte_array_unref(collector->hlo);
     g_ptr_array_unref(collector->unclaimed);
     g_hash_table_unref(collector->ranks);
     g_free(collector);

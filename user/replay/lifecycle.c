@@ -25,6 +25,7 @@ void lifecycle_free_process(void *data)
     g_clear_pointer(&process->work->gpu_queue, g_array_unref);
     gpu_calls_free(process->work->gpu_calls);
     g_clear_pointer(&process->work->kernel_ops, g_hash_table_unref);
+    g_clear_pointer(&process->work->launch_lines, g_hash_table_unref);
     g_hash_table_unref(process->work->function_ids);
     record_free(process->work->identity);
     g_free(process->death);
@@ -43,6 +44,7 @@ void lifecycle_free_thread(void *data)
     g_array_unref(thread->work->lane_ends);
     g_clear_pointer(&thread->work->moments, g_array_unref);
     g_queue_clear_full(&thread->work->op_launches, g_free);
+    g_queue_clear_full(&thread->work->collective_calls, g_free);
     g_free(thread->work);
     g_free(thread->name);
     g_free(thread);

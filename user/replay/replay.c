@@ -8,6 +8,7 @@
 #include "replay/damage.h"
 #include "replay/gpu/eager_kernels.h"
 #include "replay/gpu/gpu_calls.h"
+#include "replay/gpu/gpu_collectives.h"
 #include "replay/gpu/gpu_devices.h"
 #include "replay/gpu/gpu_queue.h"
 #include "replay/gpu/gpu_work.h"
@@ -134,6 +135,7 @@ static const struct {
     [RECORD_GPU_NODE] = {.take = gpu_take_node, .needs_pid = true},
     [RECORD_GPU_WORK] = {.take = gpu_take_work, .needs_pid = true},
     [RECORD_RESERVATION] = {.take = gpu_queue_take, .needs_pid = true},
+    [RECORD_COLLECTIVE_CALL] = {.take = gpu_collectives_take_call, .needs_pid = true},
     [RECORD_OP_LAUNCH] = {.take = eager_kernels_take_launch, .needs_pid = true},
 };
 
@@ -175,6 +177,7 @@ static struct timeline *timeline_new(const struct record *start, char *const *us
     timeline->notices = g_ptr_array_new_with_free_func(g_free);
     timeline->traced_annotations = g_ptr_array_new_with_free_func(g_free);
     timeline->gpus = g_ptr_array_new_with_free_func(gpu_free_device);
+    timeline->collective_sites = gpu_collectives_new_sites();
     timeline->neighbours = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     timeline->gpu_activity = gpu_activity_new();
     timeline->lapses = busy_time_new(MAX_LAPSES);
@@ -313,6 +316,7 @@ void timeline_free(struct timeline *timeline)
     g_ptr_array_unref(timeline->traced_annotations);
     g_ptr_array_unref(timeline->gpus);
     g_hash_table_unref(timeline->neighbours);
+    g_hash_table_unref(timeline->collective_sites);
     gpu_activity_free(timeline->gpu_activity);
     busy_time_free(timeline->lapses);
     ids_free(timeline->ids);

@@ -60,6 +60,13 @@ struct launcher {
     const struct op *eager_op;   /* in place of all those, or NULL */
 };
 
+/* What was asked of a library of collectives, for one kernel. */
+struct collective_call {
+    const struct collective_site *site; /* NULL if nothing was seen */
+    uint64_t bytes;
+    uint32_t meeting; /* as for the work */
+};
+
 /* What a thread does, as a cause of a GPU's idle time. */
 struct activity {
     enum idle_cause cause;
@@ -75,6 +82,7 @@ struct moment {
     struct launcher launcher;
     struct activity activity;
     bool is_edge; /* of a span */
+    bool is_sample;
 };
 
 struct thread_work {
@@ -105,6 +113,7 @@ struct thread_work {
     struct activity sampled; /* the latest */
     uint64_t called_at;      /* the end of its last call of the driver */
     GQueue op_launches;      /* see eager_kernels.h */
+    GQueue collective_calls; /* see gpu_collectives.h */
     uint64_t sampled_at;
     uint32_t op_lane; /* where its last sample was drawn */
 };
@@ -191,7 +200,10 @@ struct process_work {
     GHashTable *callers;         /* a module's name to the stack of its latest launch */
     struct gpu_calls *gpu_calls; /* or NULL */
     GHashTable *kernel_ops;      /* see eager_kernels.h; or NULL */
-    struct op_tracks *op_tracks; /* or NULL */
+    GHashTable *launch_lines;    /* see launch_lines.h; or NULL */
+    const struct gpu_device *meeting_device; /* the one whose collectives are matched, or NULL */
+    uint64_t exchanged_until;                /* the end of its latest collective on a GPU */
+    struct op_tracks *op_tracks;             /* or NULL */
     struct memory_state *snapshots[MEMORY_PART_COUNT]; /* whose records are coming, or NULL */
     uint64_t snapshot_at[MEMORY_PART_COUNT];           /* when the latest whole one was taken */
 };

@@ -173,7 +173,7 @@ void report_summary(const struct timeline *timeline, const struct tally *tally,
 {
     print_heading(timeline, tally);
     if (tally->series->len > 0)
-        step_view_print_brief(timeline, tally->series->pdata[0]);
+        step_view_print_brief(timeline, tally, tally->series->pdata[0]);
     account_view_print_brief(tally);
     for (const struct view *const *view = views; *view; view++)
         if ((*view)->summary_rows)

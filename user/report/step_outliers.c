@@ -19,7 +19,8 @@ struct parts step_view_divide(const struct step_context *context, struct stretch
     uint64_t rest = parts.wall_ns = stretch_length(time) / count;
 
     parts.asides[ASIDE_COLLECTIVE] =
-        sample_table_busy_ns(context->tally->table, series->process, BUSY_EXCHANGING, time);
+        sample_table_busy_ns(context->tally->table, series->process, BUSY_EXCHANGING, time) +
+        sample_table_busy_ns(context->tally->table, series->process, BUSY_EXPOSED, time);
     for (size_t part = 0; part < PART_COUNT; part++) {
         rest -= parts.ns[part] = MIN(whole_number(factor * (double)parts.ns[part]), rest);
         largest = parts.ns[part] > parts.ns[largest] ? part : largest;

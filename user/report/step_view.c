@@ -161,12 +161,15 @@ static uint64_t sum_gpu_time(const struct step_context *context, uint64_t *gpu_n
     return wall_ns;
 }
 
-void step_view_print_brief(const struct timeline *timeline, const struct step_series *series)
+void step_view_print_brief(const struct timeline *timeline, const struct tally *tally,
+                           const struct step_series *series)
 {
     g_autofree char *median = text_from_duration(step_length(steps_quantile(series, 0.5)));
     g_autofree char *tail = text_from_duration(step_length(steps_quantile(series, 0.99)));
     struct step_context context = {.timeline = timeline, .series = series};
     struct gpu_times gpus = {0};
+    uint64_t exposed_ns = 0;
+    unsigned devices = 0;
     uint64_t gpu_ns;
     uint64_t gpu_wall_ns = sum_gpu_time(&context, &gpu_ns);
 
@@ -174,8 +177,15 @@ void step_view_print_brief(const struct timeline *timeline, const struct step_se
     printf(", median %s%s", series->timed < series->count / 2 ? "~" : "", median);
     if (series->timed >= series->count / 2)
         printf(", 99%% within %s", tail);
+    EACH_ITEM (const struct step, step, series->steps)
+        if (gpu_activity_covers(timeline->gpu_activity, series->process->pid, step->time))
+            exposed_ns +=
+                sample_table_busy_ns(tally->table, series->process, BUSY_EXPOSED, step->time);
     if (gpu_wall_ns)
-        printf("; a GPU was busy for %.0f%%", 100 * share(gpu_ns, gpu_wall_ns));
+        printf("; a GPU was busy for %.0f%%",
+               100 * share(elapsed(exposed_ns, gpu_ns), gpu_wall_ns));
+    if (exposed_ns > gpu_wall_ns / 200)
+        printf(" and only in collectives for %.0f%%", 100 * share(exposed_ns, gpu_wall_ns));
     for (guint i = 0; gpu_wall_ns && timeline->gpus->len > 1 && i < series->steps->len; i++) {
         struct gpu_times own = measure_gpus(&context, STEP(series, i)->time, 1);
 
@@ -183,8 +193,10 @@ void step_view_print_brief(const struct timeline *timeline, const struct step_se
             gpus.by_device.ns[device] += own.by_device.ns[device];
     }
     for (uint32_t device = 0; device < MAX_GPUS; device++)
+        devices += gpus.by_device.ns[device] > 0;
+    for (uint32_t device = 0, shown = 0; devices > 1 && device < MAX_GPUS; device++)
         if (gpus.by_device.ns[device])
-            printf(", GPU %u for %.0f%%", device,
+            printf("%s GPU %u for %.0f%%", shown++ || !exposed_ns ? "," : "; with those,", device,
                    100 * share(gpus.by_device.ns[device], gpu_wall_ns));
     putchar('\n');
 }
@@ -192,7 +204,9 @@ void step_view_print_brief(const struct timeline *timeline, const struct step_se
 static void put_parts(json_object *object, const struct process *process, const struct parts *parts)
 {
     const bool is_known[] = {[ASIDE_GC] = process->sees_collections,
-                             [ASIDE_COLLECTIVE] = process->sees_collectives && !process->uses_gpu,
+                             [ASIDE_COLLECTIVE] =
+                                 (process->sees_collectives && !process->uses_gpu) ||
+                                 parts->asides[ASIDE_COLLECTIVE] > 0,
                              [ASIDE_CHECKPOINT] = true};
 
     json_put_count(object, "pid", process->pid);

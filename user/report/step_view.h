@@ -29,4 +29,5 @@ GPtrArray *step_view_select(const struct step_series *series);
 void step_view_put_series(json_object *object, const struct step_context *context);
 
 /* One line, for the summary. */
-void step_view_print_brief(const struct timeline *timeline, const struct step_series *series);
+void step_view_print_brief(const struct timeline *timeline, const struct tally *tally,
+                           const struct step_series *series);

@@ -6,11 +6,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-const struct view *const views[] = {&tree_view,    &function_view, &module_view, &annotation_view,
-                                    &scope_view,   &source_view,   &op_view,     &kernel_view,
-                                    &idle_view,    &thread_view,   &step_view,   &compile_view,
-                                    &wait_view,    &memory_view,   &buffer_view, &rank_view,
-                                    &op_type_view, &class_view,    NULL};
+const struct view *const views[] = {
+    &tree_view,   &function_view, &module_view, &annotation_view, &scope_view,
+    &source_view, &op_view,       &kernel_view, &idle_view,       &thread_view,
+    &step_view,   &compile_view,  &wait_view,   &memory_view,     &buffer_view,
+    &rank_view,   &op_type_view,  &class_view,  &collective_view, NULL};
 
 const struct view *view_find(const char *name, GError **error)
 {

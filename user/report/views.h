@@ -58,6 +58,7 @@ extern const struct view wait_view;
 extern const struct view memory_view;
 extern const struct view buffer_view;
 extern const struct view rank_view;
+extern const struct view collective_view;
 
 /* Those for this recording's frontend. */
 struct view_words view_words(const struct view *view, const struct timeline *timeline);

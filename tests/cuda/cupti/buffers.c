@@ -68,9 +68,11 @@ static size_t size_of(CUpti_ActivityKind kind)
     .contextId = work->device + 1, .streamId = work->stream, .correlationId = work->correlation,   \
     .graphNodeId = work->node, .graphId = (uint32_t)(work->node >> 32)
 
-static uint8_t memory_kind(bool is_host)
+static uint8_t memory_kind(const struct standin_work *work, CUpti_ActivityMemcpyKind if_host)
 {
-    return is_host ? CUPTI_ACTIVITY_MEMORY_KIND_PINNED : CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+    return work->direction != if_host ? CUPTI_ACTIVITY_MEMORY_KIND_DEVICE
+           : work->is_pageable        ? CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE
+                                      : CUPTI_ACTIVITY_MEMORY_KIND_PINNED;
 }
 
 static void fill(union record *record, const struct standin_work *work)
@@ -87,13 +89,12 @@ static void fill(union record *record, const struct standin_work *work)
                                         .blockZ = 1,
                                         .staticSharedMemory = 512};
     else if (work->kind == CUPTI_ACTIVITY_KIND_MEMCPY)
-        record->copy =
-            (CopyRecord){COMMON,
-                         .bytes = work->bytes,
-                         .copyKind = (uint8_t)work->direction,
-                         .srcKind = memory_kind(work->direction == CUPTI_ACTIVITY_MEMCPY_KIND_HTOD),
-                         .dstKind = memory_kind(work->direction == CUPTI_ACTIVITY_MEMCPY_KIND_DTOH),
-                         .flags = CUPTI_ACTIVITY_FLAG_MEMCPY_ASYNC};
+        record->copy = (CopyRecord){COMMON,
+                                    .bytes = work->bytes,
+                                    .copyKind = (uint8_t)work->direction,
+                                    .srcKind = memory_kind(work, CUPTI_ACTIVITY_MEMCPY_KIND_HTOD),
+                                    .dstKind = memory_kind(work, CUPTI_ACTIVITY_MEMCPY_KIND_DTOH),
+                                    .flags = CUPTI_ACTIVITY_FLAG_MEMCPY_ASYNC};
     else if (work->kind == CUPTI_ACTIVITY_KIND_MEMCPY2)
         record->peer =
             (PeerRecord){COMMON, .bytes = work->bytes, .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP};

@@ -178,10 +178,15 @@ static CUresult copy(void *to, const void *from, size_t bytes, CUpti_ActivityMem
     CUpti_ActivityKind kind = direction == CUPTI_ACTIVITY_MEMCPY_KIND_PTOP
                                   ? CUPTI_ACTIVITY_KIND_MEMCPY2
                                   : CUPTI_ACTIVITY_KIND_MEMCPY;
+    struct standin_work work = transfer_work(kind, direction, bytes);
+    const void *host = direction == CUPTI_ACTIVITY_MEMCPY_KIND_HTOD   ? from
+                       : direction == CUPTI_ACTIVITY_MEMCPY_KIND_DTOH ? to
+                                                                      : NULL;
 
     if (to && from && !stream_is_capturing(stream))
         memmove(to, from, bytes);
-    return stream_queue(stream, transfer_work(kind, direction, bytes), call);
+    work.is_pageable = host && !find((CUdeviceptr)host, false).size;
+    return stream_queue(stream, work, call);
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream)

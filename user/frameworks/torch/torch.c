@@ -67,14 +67,12 @@ static void inspect_gpu(struct inspection *inspection)
 
     if (!driver || !maps_find(inspection->mappings, "libtorch_cuda.so"))
         return;
-    inspection_notice(
-        inspection, "torch_on_gpu",
-        "where PyTorch uses a GPU, steps are timed on the host, so one that waits for "
-        "the GPU has the time of those before it%s",
-        inspection->expects_cupti ? ""
-                                  : ". Ops have only the time to queue their kernels "
-                                    "or to wait for them (--gpu adds the kernels)");
-    if (inspection->expects_cupti)
+    if (!inspection->expects_cupti)
+        inspection_notice(inspection, "torch_on_gpu",
+                          "where PyTorch uses a GPU, ops have only the time to queue their kernels "
+                          "or to wait for them, and steps between two waits for the GPU have only "
+                          "a mean (--gpu adds the kernels)");
+    else
         inspection_plan_library(inspection, driver,
                                 (struct probe_plan){GROUP_GPU_OP, FRAMEWORK_torch}, plan_kernels);
 }

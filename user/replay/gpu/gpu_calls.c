@@ -7,8 +7,10 @@
 #include "model/program_ops.h"
 #include "model/scopes.h"
 #include "replay/gpu/eager_kernels.h"
+#include "replay/gpu/gpu_collectives.h"
 #include "replay/gpu/gpu_devices.h"
 #include "replay/gpu/gpu_idle.h"
+#include "replay/gpu/launch_lines.h"
 #include "replay/processes.h"
 #include "replay/spans/launches.h"
 #include "replay/threads/thread_activity.h"
@@ -27,6 +29,7 @@ struct call {
     uint64_t begin;
     bool launches_graph;
     struct launcher launcher;
+    struct collective_call collective;
 };
 
 struct gpu_calls {
@@ -35,7 +38,10 @@ struct gpu_calls {
     GHashTable *nodes; /* a graph node's id to the struct launcher that made it */
     bool has_wrong_correlations;
     struct completion latest; /* has yet to be handed over */
-    GHashTable *plain_ops;    /* those that no fetched module describes */
+    uint64_t first_call_at;
+    uint64_t last_launch_at;
+    uint64_t last_done_launch_at; /* of those whose work has come */
+    GHashTable *plain_ops;        /* those that no fetched module describes */
 
     /* The last answer, since one launch has many kernels. */
     struct launcher asked;
@@ -103,11 +109,12 @@ static struct launcher find_launcher(const struct replay *replay, const struct t
     if (!frame || !*frame->file)
         return probed;
 
-    const struct stack *callers = launches_callers(thread->process, frame->file);
-    return (struct launcher){frame->file, *frame->name ? frame->name : NULL, frame->line,
-                             probed.source ? probed.source
-                             : callers     ? callers->source
-                                           : NULL};
+    return (struct launcher){
+        .module = frame->file,
+        .op = *frame->name ? frame->name : NULL,
+        .program = frame->line,
+        .source = probed.source ? probed.source
+                                : launch_lines_deal(thread->process, frame->file, frame->line)};
 }
 
 /* XLA has threads of its own for transfers and for each of several devices, and PyTorch for the
@@ -133,6 +140,23 @@ static const struct source *line_of_transfer(const struct thread *caller,
         (activity.cause == IDLE_DISPATCH && python->process->work->python_threads <= 1);
 
     return is_its_own && !activity.is_estimate ? activity.source : NULL;
+}
+
+/* A copy that takes long holds its thread, so a sample is likely to show whose it is. */
+static void take_sample_of_copy(const struct thread *thread, const struct span *call,
+                                struct launcher *launcher)
+{
+    struct moment sampled = thread_activity_sample_within(thread, call->begin, call->end);
+
+    launcher->source = sampled.activity.source ? sampled.activity.source : launcher->source;
+    launcher->eager_op = sampled.launcher.eager_op;
+}
+
+static void note_time(struct gpu_calls *calls, const struct span *call)
+{
+    calls->first_call_at = calls->first_call_at ? calls->first_call_at : call->begin;
+    if (strstr(call->name, "Launch"))
+        calls->last_launch_at = MAX(calls->last_launch_at, call->begin);
 }
 
 void gpu_take_call(struct replay *replay, const struct record *record)
@@ -166,6 +190,10 @@ void gpu_take_call(struct replay *replay, const struct record *record)
     call.launcher.eager_op = eager_kernels_op_of_call(thread, &span);
     if (!call.launcher.module)
         call.launcher.source = line_of_transfer(thread, python, span.begin);
+    if (!call.launcher.module && strstr(span.name, "Memcpy"))
+        take_sample_of_copy(thread, &span, &call.launcher);
+    call.collective = gpu_collectives_of_launch(thread, &span);
+    note_time(calls_of(thread->process), &span);
     idle_take_call(replay, device->work->idle, python, (struct stretch){span.begin, span.end},
                    call.launcher.source);
     replay->gpu_calls++;
@@ -273,10 +301,32 @@ static void take_own_op(struct replay *replay, struct gpu_calls *calls, struct l
         NULL, work);
 }
 
+static void hand_over_latest(struct replay *replay, const struct gpu_calls *calls)
+{
+    if (calls->latest.done_at)
+        EMIT(replay, completion, &calls->latest);
+}
+
+/* Nothing is known of the work that was queued before CUPTI started, or was unfinished when it
+ * stopped, and so of the lengths of the steps that wait for that. */
 void gpu_calls_finish(struct replay *replay, struct gpu_calls *calls)
 {
-    if (calls && calls->latest.done_at)
-        EMIT(replay, completion, &calls->latest);
+    const struct process *process = calls ? calls->latest.process : NULL;
+
+    if (!process)
+        return;
+    hand_over_latest(replay, calls);
+    if (process->is_imported)
+        return;
+    EMIT(replay, completion,
+         (&(struct completion){
+             .process = process, .done_at = calls->first_call_at, .is_unseen = true}));
+    if (calls->last_launch_at > calls->last_done_launch_at)
+        EMIT(replay, completion,
+             (&(struct completion){.process = process,
+                                   .launched_at = calls->last_done_launch_at + 1,
+                                   .done_at = UINT64_MAX,
+                                   .is_unseen = true}));
 }
 
 /* A step lasts until the work that it launched is done. One launch's work mostly comes together. */
@@ -284,14 +334,15 @@ static void complete(struct replay *replay, struct gpu_calls *calls, const struc
                      uint64_t launched_at)
 {
     if (launched_at != calls->latest.launched_at || !calls->latest.process) {
-        gpu_calls_finish(replay, calls);
+        hand_over_latest(replay, calls);
         calls->latest = (struct completion){.process = work->process, .launched_at = launched_at};
     }
     calls->latest.done_at = MAX(calls->latest.done_at, work->end);
+    calls->last_done_launch_at = MAX(calls->last_done_launch_at, launched_at);
 }
 
-void gpu_find_origin(struct replay *replay, struct process *process, uint64_t correlation,
-                     struct gpu_work *work)
+struct collective_call gpu_find_origin(struct replay *replay, struct process *process,
+                                       uint64_t correlation, struct gpu_work *work)
 {
     struct gpu_calls *calls = calls_of(process);
     struct call *call = slot_of(calls, correlation);
@@ -314,9 +365,13 @@ void gpu_find_origin(struct replay *replay, struct process *process, uint64_t co
     struct launcher launcher = found ? call->launcher : (struct launcher){0};
     if (work->op)
         take_own_op(replay, calls, launcher, work);
+    else if (work->kind == GPU_COPY && launcher.eager_op)
+        work->op_is_known = (work->op = launcher.eager_op);
     else if (launcher.module || !eager_kernels_give_op(replay, process, launcher.eager_op, work))
         find_op(replay, calls, launcher, maker, work);
     process->queues_eager_ops |= work->op && work->op->eager;
-    if (process->is_imported && (found ? work->op != NULL : calls->call_count == 0))
+    if (process->is_imported ? (found ? work->op != NULL : calls->call_count == 0)
+                             : found && !launcher.module && process->queues_eager_ops)
         complete(replay, calls, work, found ? call->begin : 0);
+    return found ? call->collective : (struct collective_call){0};
 }

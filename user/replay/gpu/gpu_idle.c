@@ -187,15 +187,17 @@ static void expose(struct replay *replay, struct idle_finder *finder, const stru
 {
     const struct op *op = work->op;
     struct activity activity = {work->purpose == FOR_TRANSFER ? IDLE_TRANSFER : IDLE_COLLECTIVE,
-                                .source =
-                                    op && op->sources->len ? op->sources->pdata[0] : work->source};
+                                .source = work->site               ? work->site->source
+                                          : op && op->sources->len ? op->sources->pdata[0]
+                                                                   : work->source};
     const char *detail = op && activity.cause == IDLE_COLLECTIVE ? op->name : work->code->label;
 
     finder->exposed =
-        (struct gpu_idle){finder->device,  MAX(work->begin, finder->computing_until),
-                          work->end,       name_cause(replay, finder, &activity, detail, "at"),
-                          activity.cause,  activity.source,
-                          .has_work = true};
+        (struct gpu_idle){finder->device,    MAX(work->begin, finder->computing_until),
+                          work->end,         name_cause(replay, finder, &activity, detail, "at"),
+                          activity.cause,    activity.source,
+                          .has_work = true,  .process = work->process,
+                          .site = work->site};
 }
 
 static void hand_over_exposed(struct replay *replay, struct idle_finder *finder, uint64_t until)

@@ -7,6 +7,7 @@
 #include "base/sorted.h"
 #include "model/scopes.h"
 #include "replay/gpu/gpu_calls.h"
+#include "replay/gpu/gpu_collectives.h"
 #include "replay/gpu/gpu_devices.h"
 #include "replay/gpu/gpu_idle.h"
 #include "replay/op_tracks.h"
@@ -91,6 +92,8 @@ static void hand_over(struct replay *replay, struct gpu_work *work)
     work->args = args;
     work->arg_count = replay->draws ? describe(work, args, details, sizeof(details)) : 0;
     EMIT(replay, gpu_work, work);
+    if (work->site)
+        gpu_collectives_hand_over(replay, work);
     if (replay->draws && work->op && !work->is_inferred)
         draw_above(replay, work);
 }
@@ -107,7 +110,7 @@ static enum gpu_purpose purpose_of(const struct gpu_work *work)
 {
     if (work->op && work->op->purpose)
         return work->op->purpose;
-    if (g_str_has_prefix(work->code->name, "nccl"))
+    if (g_str_has_prefix(work->code->name, "nccl") || g_str_has_prefix(work->code->name, "rccl"))
         return FOR_COLLECTIVE;
     return work->kind == GPU_COPY && !g_str_equal(work->code->name, "MemcpyD2D") ? FOR_TRANSFER
                                                                                  : FOR_COMPUTING;
@@ -149,8 +152,11 @@ void gpu_take_work(struct replay *replay, const struct record *record)
     struct process *process = processes_find(replay, record->work.pid);
     work.process = process;
     work.device = gpu_device(replay, process->pid, record->work.device);
-    gpu_find_origin(replay, process, record->work.correlation, &work);
+
+    struct collective_call call = gpu_find_origin(replay, process, record->work.correlation, &work);
     work.purpose = purpose_of(&work);
+    if (work.purpose == FOR_COLLECTIVE)
+        gpu_collectives_describe(replay, call, &work);
     count_work(replay, &work);
     if (timeline->is_imported) /* each device's is in order already */
         hand_over(replay, &work);

@@ -6,6 +6,7 @@
 
 #include "base/bounded.h"
 #include "model/frame_marks.h"
+#include "replay/gpu/launch_lines.h"
 #include "replay/notices.h"
 #include "replay/processes.h"
 
@@ -210,6 +211,8 @@ void launches_execute(struct replay *replay, struct open_span *execution)
                       g_strdup(execution->name));
     insert_within(work->callers, MAX_FUNCTIONS, g_strdup(execution->name),
                   (void *)execution->callers);
+    if (execution->group == GROUP_GPU_LAUNCH)
+        launch_lines_learn(execution);
     first->first_device = execution->device;
     if (work->started.length == MAX_STARTED)
         g_free(g_queue_pop_head(&work->started));

@@ -126,6 +126,8 @@ static void add_moment(struct replay *replay, struct thread *thread, uint64_t ti
                             find_activity(thread, &around, sample), is_edge};
 
     moment.launcher.source = around.call;
+    moment.is_sample = sample;
+    moment.launcher.eager_op = sample && sample->op && sample->op->eager ? sample->op : NULL;
     moment.activity.annotation = around.annotation;
     g_array_append_val(work->moments, moment);
 }
@@ -162,7 +164,7 @@ static void add_sleep(struct thread *thread, const struct wait *sleep)
         return;
     during.activity.annotation = after.activity.annotation;
     after.time = sleep->end;
-    after.is_edge = false;
+    after.is_edge = after.is_sample = false;
     g_array_append_vals(thread->work->moments, (struct moment[]){during, after}, 2);
 }
 
@@ -187,6 +189,15 @@ struct moment thread_activity_at(const struct thread *thread, uint64_t time)
     size_t count = count_until(thread, time);
 
     return count ? *MOMENT(thread, count - 1) : (struct moment){0};
+}
+
+struct moment thread_activity_sample_within(const struct thread *thread, uint64_t begin,
+                                            uint64_t end)
+{
+    for (size_t i = count_until(thread, begin); i < count_until(thread, end); i++)
+        if (MOMENT(thread, i)->is_sample)
+            return *MOMENT(thread, i);
+    return (struct moment){0};
 }
 
 bool thread_activity_has_edge(const struct thread *thread, uint64_t begin, uint64_t end)

@@ -14,3 +14,7 @@ struct activity thread_activity_describe(const struct thread *thread, struct str
 
 /* A sleep at a known place has no stack as it begins, so its reason comes only at its end. */
 void thread_activity_explain_sleep(struct thread *thread, const struct wait *sleep);
+
+/* All zeros if there is none. */
+struct moment thread_activity_sample_within(const struct thread *thread, uint64_t begin,
+                                            uint64_t end);

@@ -48,3 +48,31 @@ def run(step, seconds):
 def plain(layers, seconds):
     train = trainer(int(layers))
     return run(lambda _: train(), seconds)
+
+
+def busy_for(seconds):
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end:  # @spin
+        pass  # @spin too
+
+
+def reads_its_loss(every, host_ms, seconds):
+    train = trainer()
+
+    def step(n):
+        busy_for(float(host_ms) / 1000)
+        loss = train()
+        if int(every) and n % int(every) == 0:
+            loss.item()  # @item
+
+    return run(step, seconds)
+
+
+def copies(kind, seconds):
+    train, batch = trainer(), torch.ones(25_000_000, pin_memory=kind == "pinned")
+
+    def step(_):
+        batch.to("cuda")  # @copy
+        train()
+
+    return run(step, seconds)

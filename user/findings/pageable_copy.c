@@ -1,0 +1,93 @@
+/* Copies from or to memory that is not pinned hold up both the host and the GPU. */
+#include <string.h>
+
+#include "findings/advice.h"
+#include "findings/facts.h"
+
+#define LEAST_SHARE 0.15
+
+struct copies {
+    const struct source *line;
+    uint64_t ns;
+    uint64_t bytes;
+    uint64_t count;
+    bool is_to_host;
+};
+
+static const struct source *line_of(const struct tally_cost *cost)
+{
+    return cost->op && cost->op->sources->len ? cost->op->sources->pdata[0] : cost->source;
+}
+
+static bool is_pageable(const struct tally_cost *cost, const struct driver *driver)
+{
+    return cost->device && cost->copied_bytes && strstr(cost->code->file, ":pageable") &&
+           gpu_activity_of(driver->timeline->gpu_activity, driver->thread->process->pid,
+                           cost->device->number);
+}
+
+/* Those of the line that has most of their time. `all_ns` is that of all lines. */
+static struct copies find_worst(const struct tally *tally, const struct driver *driver,
+                                uint64_t *all_ns)
+{
+    g_autoptr(GHashTable) by_line = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    struct copies worst = {0};
+
+    EACH (const struct tally_cost, cost, tally->costs) {
+        if (!is_pageable(cost, driver))
+            continue;
+
+        struct copies *own = VALUE_OF(struct copies, by_line, line_of(cost));
+        if (cost->gpu_ns > own->ns)
+            own->is_to_host = strstr(cost->code->file, "kind_dst:pageable");
+        own->line = line_of(cost);
+        own->ns += cost->gpu_ns;
+        own->bytes += cost->copied_bytes;
+        own->count += cost->gpu_count;
+        *all_ns += cost->gpu_ns;
+        worst = own->ns > worst.ns ? *own : worst;
+    }
+    return worst;
+}
+
+/* Only the time in which a GPU computed nothing can be saved. */
+static uint64_t add_up_exposed(const struct tally *tally, const struct process *process)
+{
+    uint64_t ns = 0;
+
+    EACH_VALUE (const struct tally_row, row, tally->rows)
+        if (row->kind == TALLY_IDLE && row->idle.cause == IDLE_TRANSFER &&
+            row->idle.process == process)
+            ns += row->whole_ns;
+    return ns;
+}
+
+static bool is_at(const struct row *row, const void *line)
+{
+    return line && row_source(row) == line;
+}
+
+struct finding find_pageable_copy(const struct facts *facts, const struct driver *driver)
+{
+    const struct process *process = driver->thread->process;
+    struct stretch work = gpu_activity_coverage(facts->timeline->gpu_activity, process->pid).work;
+    uint64_t all_ns = 0;
+    struct copies worst = find_worst(facts->tally, driver, &all_ns);
+    double exposed_ns = (double)MIN(all_ns, add_up_exposed(facts->tally, process));
+    struct match host;
+
+    if (worst.count < LEAST_STEPS || exposed_ns < LEAST_SHARE * (double)stretch_length(work))
+        return NO_FINDING;
+    driver_claim(driver, is_at, worst.line, 0, &host);
+    return (struct finding){
+        .kind = "pageable_copy",
+        .title = "Copies of pageable memory",
+        .evidence = g_strdup_printf(
+            "Copies %s memory that is not pinned keep a GPU from computing for %.0f%% of the time. "
+            "The costliest%s%s have %s each, and take %s.",
+            worst.is_to_host ? "to" : "from", 100 * MIN(share(exposed_ns, stretch_length(work)), 1),
+            AT(worst.line), BYTES(worst.bytes / worst.count), DURATION(worst.ns / worst.count)),
+        .next_step = advice_for(timeline_frontend(facts->timeline), "pageable_copy", NULL),
+        .cost = estimate_exactly(exposed_ns),
+        .source = worst.line};
+}
