@@ -99,6 +99,10 @@ def test_a_collective_on_four_devices(lab):
     assert sorted((row["device"], row["wall_ns"], row["source"]) for row in idle) == [
         (device, 20 * 5_000_000, line_of("across", "gpu.py")) for device in range(4)
     ]
+    [collective] = report(folder, "collective")["rows"]
+    assert (collective["name"], collective["source"]) == ("AllReduce", line_of("across", "gpu.py"))
+    assert collective["wall_ns"] == collective["exposed_ns"] == 80 * 5_000_000
+    assert "gpu_bound" not in kinds(report(folder, "step"))
     step = report(folder, "step")["rows"][10]
     assert [device["gpu_ns"] for device in step["devices"]] == [ns // 20 for ns in truth]
 

@@ -87,3 +87,4 @@ def test_a_pageable_copy_has_its_line_and_its_bytes(lab, kind):
     if kind == "pageable":
         assert found["pageable_copy"]["source"] == line("copy")
         assert "95.37 MiB" in found["pageable_copy"]["evidence"]
+        assert found["pageable_copy"]["cost_ns"] > 0.8 * 2e9

@@ -323,3 +323,22 @@ def test_traces_made_with_other_options_are_compared_only_by_their_steps(tmp_pat
     document = json.loads(jitscope("diff", *paths, "--json").stdout)
     assert {row["kind"] for row in document["rows"]} == {"step", "module"}
     assert "traces_differ" in [notice["kind"] for notice in document["notice_details"]]
+
+
+def test_a_collective_has_its_bytes_and_the_time_that_nothing_hides(torch_trace):
+    [row] = report(torch_trace, "collective")["rows"]
+    assert (row["name"], row["group"], row["ranks"]) == ("AllReduce", "0", 2)
+    assert (row["count"], row["bytes"], row["source"]) == (STEPS, STEPS * 10**6, "train.py:40")
+    assert row["wall_ns"] == row["exposed_ns"] == STEPS * traces.REDUCE_US * 1000
+    assert row["bytes_per_second"] == 10**12 / traces.REDUCE_US
+
+
+def test_the_rank_with_the_shortest_kernels_is_the_late_one(tmp_path):
+    for rank in 0, 1:
+        write_kineto(tmp_path / f"{rank}.json", kineto_events(STEPS, late_us=390 * rank), rank)
+    for captures in [tmp_path], sorted(tmp_path.iterdir()):
+        document = json.loads(jitscope("report", *captures, "--by", "rank", "--json").stdout)
+        assert [(r["matched"], r["late_ns"]) for r in document["rows"]] == [
+            (STEPS, 0),
+            (STEPS, 390_000),
+        ]

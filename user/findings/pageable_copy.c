@@ -5,6 +5,7 @@
 #include "findings/facts.h"
 
 #define LEAST_SHARE 0.15
+#define LEAST_BYTES (64U << 10) /* a smaller copy, as for item(), takes as long if it is pinned */
 
 struct copies {
     const struct source *line;
@@ -19,22 +20,28 @@ static const struct source *line_of(const struct tally_cost *cost)
     return cost->op && cost->op->sources->len ? cost->op->sources->pdata[0] : cost->source;
 }
 
-static bool is_pageable(const struct tally_cost *cost, const struct driver *driver)
+static bool is_transfer(const struct tally_cost *cost, const struct driver *driver)
 {
-    return cost->device && cost->copied_bytes && strstr(cost->code->file, ":pageable") &&
+    return cost->device && cost->copied_bytes && !g_str_equal(cost->code->name, "MemcpyD2D") &&
            gpu_activity_of(driver->timeline->gpu_activity, driver->thread->process->pid,
                            cost->device->number);
 }
 
-/* Those of the line that has most of their time. `all_ns` is that of all lines. */
+/* Those of the line that has most of their time. `part` is the share of all transfers' time that is
+ * for pageable memory. */
 static struct copies find_worst(const struct tally *tally, const struct driver *driver,
-                                uint64_t *all_ns)
+                                double *part)
 {
     g_autoptr(GHashTable) by_line = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     struct copies worst = {0};
+    uint64_t pageable_ns = 0;
+    uint64_t all_ns = 0;
 
     EACH (const struct tally_cost, cost, tally->costs) {
-        if (!is_pageable(cost, driver))
+        if (!is_transfer(cost, driver))
+            continue;
+        all_ns += cost->gpu_ns;
+        if (!strstr(cost->code->file, ":pageable"))
             continue;
 
         struct copies *own = VALUE_OF(struct copies, by_line, line_of(cost));
@@ -44,13 +51,15 @@ static struct copies find_worst(const struct tally *tally, const struct driver *
         own->ns += cost->gpu_ns;
         own->bytes += cost->copied_bytes;
         own->count += cost->gpu_count;
-        *all_ns += cost->gpu_ns;
+        pageable_ns += cost->gpu_ns;
         worst = own->ns > worst.ns ? *own : worst;
     }
+    *part = share(pageable_ns, all_ns);
     return worst;
 }
 
-/* Only the time in which a GPU computed nothing can be saved. */
+/* Only the time in which a GPU computed nothing can be saved. That includes the host's part of a
+ * copy, in which the driver moves the data into pinned memory. */
 static uint64_t add_up_exposed(const struct tally *tally, const struct process *process)
 {
     uint64_t ns = 0;
@@ -71,12 +80,13 @@ struct finding find_pageable_copy(const struct facts *facts, const struct driver
 {
     const struct process *process = driver->thread->process;
     struct stretch work = gpu_activity_coverage(facts->timeline->gpu_activity, process->pid).work;
-    uint64_t all_ns = 0;
-    struct copies worst = find_worst(facts->tally, driver, &all_ns);
-    double exposed_ns = (double)MIN(all_ns, add_up_exposed(facts->tally, process));
+    double part;
+    struct copies worst = find_worst(facts->tally, driver, &part);
+    double exposed_ns = part * (double)add_up_exposed(facts->tally, process);
     struct match host;
 
-    if (worst.count < LEAST_STEPS || exposed_ns < LEAST_SHARE * (double)stretch_length(work))
+    if (worst.count < LEAST_STEPS || worst.bytes < LEAST_BYTES * worst.count ||
+        exposed_ns < LEAST_SHARE * (double)stretch_length(work))
         return NO_FINDING;
     driver_claim(driver, is_at, worst.line, 0, &host);
     return (struct finding){

@@ -388,7 +388,7 @@ struct gpu_idle {
     const struct source *source; /* or NULL */
     bool is_estimate;
     bool has_work;                 /* a transfer or a collective ran all through it */
-    const struct process *process; /* these two are of that work */
+    const struct process *process; /* these two are of that work, or of the next */
     const struct collective_site *site;
 };
 

@@ -72,6 +72,7 @@ def kineto_events(steps, stacks=True, late_us=0, forward_us=FORWARD_US):
         at = t + 1910 + late_us
         yield span("cpu_op", "c10d::allreduce_", MAIN, at, 30)
         yield span("cpu_op", "record_param_comms", MAIN, at + 1, 28)
+        yield span("user_annotation", "nccl:all_reduce", MAIN, at + 2, 26)
         notes = {"Collective name": "allreduce", "In msg nelems": 250_000, "Group size": 2}
         notes |= {"Out msg nelems": 250_000, "dtype": "Float", "Process Group Name": "0"}
         yield from launch(MAIN, at + 10, (NCCL, REDUCE_US - late_us), stream=20, notes=notes)

@@ -180,7 +180,8 @@ static void explain_gap(struct replay *replay, struct idle_finder *finder,
     }
     hand_over(replay, &(struct gpu_idle){finder->device, gap.begin, gap.end,
                                          name_cause(replay, finder, &activity, detail, preposition),
-                                         activity.cause, activity.source, activity.is_estimate});
+                                         activity.cause, activity.source, activity.is_estimate,
+                                         .process = next->process});
 }
 
 static void expose(struct replay *replay, struct idle_finder *finder, const struct gpu_work *work)

@@ -224,12 +224,12 @@ void launches_execute(struct replay *replay, struct open_span *execution)
 void launches_complete(struct replay *replay, const struct process *process, uint64_t launched_at,
                        const char *module, struct stretch work)
 {
+    const struct window *windows = process->work->windows; /* either of two may go on first */
+    uint64_t probed_since = MAX(windows[GROUP_LAUNCH].since, windows[GROUP_GPU_LAUNCH].since);
     struct completion completion = {
         .process = process,
         .module = module,
-        .launched_at = launched_at ? launched_at
-                                   : MAX(process->work->windows[GROUP_LAUNCH].since,
-                                         process->work->done_launch_at),
+        .launched_at = launched_at ? launched_at : MAX(probed_since, process->work->done_launch_at),
         .done_at = work.end,
         .busy_ns = elapsed(work.begin, work.end)};
 
