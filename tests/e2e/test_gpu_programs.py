@@ -61,11 +61,11 @@ def test_a_flax_transformer_with_a_cold_and_a_warm_cache(lab, tmp_path):
 
 
 def test_lines_that_launch_one_function_each_get_their_own_time(lab):
-    job = lab.gpu_job("gpu.accumulates", 3, env={"STANDIN_KERNEL_US": "20"})
+    job = lab.gpu_job("gpu_lines.accumulates", 3, env={"STANDIN_KERNEL_US": "20"})
     folder, truth = lab.record_part(job, "--gpu", "--no-export", exact=False)
     lines = rows(folder, "source")
     for tag, kernels in ("many adds", 156), ("few adds", 4):
-        assert lines[line_of(tag, "gpu.py")]["gpu_ns"] == pytest.approx(
+        assert lines[line_of(tag, "gpu_lines.py")]["gpu_ns"] == pytest.approx(
             truth["steps"] * kernels * 20_000, rel=0.1
         )
     [series] = report(folder, "step")["series"]
@@ -73,5 +73,7 @@ def test_lines_that_launch_one_function_each_get_their_own_time(lab):
 
 
 def test_a_file_that_only_a_gpus_ops_name_is_on_the_page(lab, tmp_path):
-    folder, _ = lab.record_part(lab.gpu_job("gpu.in_another_file", tmp_path), "--gpu", exact=False)
+    folder, _ = lab.record_part(
+        lab.gpu_job("gpu_lines.in_another_file", tmp_path), "--gpu", exact=False
+    )
     assert "+ MARKER" in (folder / "report.html").read_text()

@@ -63,8 +63,8 @@ def test_steps_are_even_while_the_host_is_too_busy_to_see_them_end(lab):
 @pytest.mark.parametrize(
     ("cause", "tags", "findings"),
     [
-        ("python", ["spin", "spin too"], ["python_bound"]),
-        ("input", ["input"], ["starved"]),
+        ("python", ["spin", "spin too"], ["python_bound", "gpu_idle"]),
+        ("input", ["input"], ["starved", "gpu_idle"]),
         ("compile", ["compile"], None),
         ("transfer", ["transfer"], None),
     ],

@@ -47,6 +47,13 @@ static void log_launch(struct sink *sink, const struct launch *launch)
                            launch->guessed ? "?" : "");
 }
 
+static void log_completion(struct sink *sink, const struct completion *completion)
+{
+    if (completion->process->uses_gpu && !completion->module && !completion->is_unseen)
+        g_string_append_printf(((struct log *)sink)->text, "queued by %" PRIu64 "\n",
+                               completion->launched_at);
+}
+
 static void log_mark(struct sink *sink, const struct mark *mark)
 {
     if (strcmp(mark->track, "Notices") != 0)
@@ -74,6 +81,7 @@ static struct timeline *replay(const struct record *records, size_t count, const
     g_autoptr(GArray) spans = g_array_new(false, false, sizeof(struct span));
     struct log log = {.sink = {.span = log_span,
                                .launch = log_launch,
+                               .completion = log_completion,
                                .mark = log_mark,
                                .sched_switch = log_switch},
                       .text = text,
@@ -198,6 +206,21 @@ static void a_launch_counts_in_its_own_window(void **state)
                                   "[not probed] 2000-4000\n"));
 }
 
+static void work_that_ends_as_probes_go_on_is_not_from_the_gaps_start(void **state)
+{
+    const struct record records[] = {
+        {RECORD_WINDOW, 2000, .window = {PID, GROUP_LAUNCH, WINDOW_PAUSED}},
+        {RECORD_WINDOW, 2000, .window = {PID, GROUP_GPU_LAUNCH, WINDOW_PAUSED}},
+        {RECORD_WINDOW, 4000, .window = {PID, GROUP_GPU_LAUNCH, WINDOW_ON}},
+        {RECORD_RESERVATION, 4001, .reservation = {.pid = PID, .tid = 2, .object = 7}},
+        {RECORD_WINDOW, 4002, .window = {PID, GROUP_LAUNCH, WINDOW_ON}},
+        STOP(5000),
+    };
+
+    timeline_free(
+        REPLAY(records, "[not probed] 2000-4000\nqueued by 4000\n[not probed] 2000-4002\n"));
+}
+
 static void a_gap_cuts_its_own_group_and_lowers_the_coverage(void **state)
 {
     const struct record records[] = {
@@ -317,6 +340,7 @@ int main(void)
         cmocka_unit_test(the_stack_pointer_closes_what_an_exception_left),
         cmocka_unit_test(a_gpus_executions_take_the_launch_that_is_open),
         cmocka_unit_test(a_launch_counts_in_its_own_window),
+        cmocka_unit_test(work_that_ends_as_probes_go_on_is_not_from_the_gaps_start),
         cmocka_unit_test(a_gap_cuts_its_own_group_and_lowers_the_coverage),
         cmocka_unit_test(counts_from_a_thin_window_are_lower_bounds),
         cmocka_unit_test(a_loss_cuts_spans_and_credits_no_cpu_time),

@@ -260,6 +260,7 @@ const struct command_info report_command = {
         "             source      wall and CPU time by line of your code, inside and outside jit\n"
         "             kernel      CPU time by generated kernel or library function\n"
         "             idle        a GPU's idle time, by what the launching thread was doing\n"
+        "             collective  each collective's time, bytes and bandwidth\n"
         "             thread      CPU time of each thread, and its waits for a CPU\n"
         "             memory      live arrays by the line that made them, and their growth\n"
         "             buffer      what is live at the peak of each jitted function\n"
