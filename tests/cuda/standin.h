@@ -60,6 +60,10 @@ uint64_t standin_node_id(CUgraphNode node);
 /* For a library's kernels. The result lasts. */
 CUfunction standin_function(const char *name);
 
+/* The thread's next work, whose turn comes at `time`, spins until the time that `hold` returns. Its
+ * launch lasts until that is known. */
+void standin_hold_next(uint64_t (*hold)(void *context, uint64_t time), void *context);
+
 static inline CUresult standin_launch(CUfunction function, CUstream stream)
 {
     return cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, NULL, NULL);

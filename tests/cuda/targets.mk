@@ -24,10 +24,10 @@ build/cuda%/done: $(STANDIN_SOURCES) $(wildcard tests/cuda/*.[ch] tests/cuda/*/*
 	@$(call standin,libnvToolsExt.so.1,libraries/nvtx.c) -O0
 	@$(call standin,libnvtx3interop.so.1,libraries/nvtx.c) -O0
 	@$(call on_driver,libcupti.so.$*,cupti/*.c) -Wl,-Bsymbolic
-	@$(call on_driver,libcudart.so.$*,libraries/cudart.c libraries/cudart_calls.c)
+	@$(call on_driver,libcudart.so.$*,libraries/cudart*.c)
 	@$(call on_driver,libcublas.so.$*,libraries/cublas.c)
 	@$(call on_driver,libcublasLt.so.$*,libraries/cublas.c)
-	@$(call on_driver,libnccl.so.2,libraries/nccl.c)
+	@$(call on_driver,libnccl.so.2,libraries/nccl.c libraries/nccl_refusals.c)
 	@touch $@
 
 build/standin-gpu: build/cuda13/done tests/cuda/make-rig

@@ -100,6 +100,17 @@ void stream_wait_for_room(CUstream stream)
     spin_until(oldest);
 }
 
+static _Thread_local struct {
+    uint64_t (*hold)(void *context, uint64_t time);
+    void *context;
+} next_work;
+
+void standin_hold_next(uint64_t (*hold)(void *context, uint64_t time), void *context)
+{
+    next_work.hold = hold;
+    next_work.context = context;
+}
+
 CUresult stream_queue(CUstream stream, struct standin_work work, const struct call *call)
 {
     const struct standin_hooks *hooks = standin_hooks;
@@ -115,6 +126,12 @@ CUresult stream_queue(CUstream stream, struct standin_work work, const struct ca
     work.correlation = call->data.correlationId;
     pthread_mutex_lock(&lock);
     work.begin = earliest > stream->busy_until ? earliest : stream->busy_until;
+    if (next_work.hold) {
+        pthread_mutex_unlock(&lock);
+        work.duration += next_work.hold(next_work.context, work.begin) - work.begin;
+        next_work.hold = NULL;
+        pthread_mutex_lock(&lock);
+    }
     work.end = stream->busy_until = work.begin + work.duration;
     if (work.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
         standin_totals[work.device].kernels++;
