@@ -137,6 +137,7 @@ help:
 	@echo "sudo make standin-gpu    build $(BUILD)/standin-gpu, a Python whose JAX has a stand-in GPU"
 	@echo "sudo make test-rig       run the GPU tests on that, with several versions of the plugin"
 	@echo "sudo make test-plugins   check the probes against the CUDA plugins on PyPI"
+	@echo "sudo make test-nccl      find each field that is read in the NCCL wheels on PyPI"
 	@echo "sudo make test-manifests have a real kube-apiserver accept the Kubernetes manifests"
 	@echo "sudo make test-install   follow the README, and install the package, in a fresh Debian"
 	@echo "sudo make test-wheel     install the wheel, and from a git URL, in fresh Debian and Ubuntu"

@@ -89,6 +89,15 @@ enum record_type {
     RECORD_CHUNK = 53,   /* the first of each chunk; a reader checks it, and does not pass it on */
     RECORD_OFF_CPU = 54, /* a sample of a thread's time off its CPU; its time is the end of that */
     RECORD_COLLECTIVE_CALL = 55, /* the thread's next kernel of NCCL's is for this collective */
+    RECORD_GROUP_READING = 58,   /* voids the process's earlier standings from this source */
+    RECORD_GROUP_STANDING = 59,  /* strings: the collective's name, and its group's */
+};
+
+/* Who keeps count of the collectives of a group of ranks. */
+enum standing_source {
+    STANDING_FROM_NCCL = 0,  /* which numbers those of each name, and does not see them end */
+    STANDING_FROM_TORCH = 1, /* whose flight recorder numbers them all together */
+    STANDING_SOURCE_COUNT,
 };
 
 /* The profiler whose trace a capture was made from. */
@@ -458,6 +467,14 @@ struct record {
             uint64_t number;      /* among the group's collectives of this name, plus 1; or 0 */
             uint64_t rank, ranks; /* in the group; `ranks` is 0 if they are not known */
         } collective; /* the strings are its name, such as "AllReduce", and maybe its group's */
+        struct {
+            uint64_t pid, source, group;
+            uint64_t number;   /* of a collective that it has called, from 1; 0 before the first */
+            uint64_t still_ns; /* for which it has called no other in that group */
+            uint64_t pending_ns; /* for which this one is known to have been unfinished, or 0 */
+            uint64_t bytes;      /* if they must be the same in all ranks; or 0 */
+            uint64_t has_all;    /* the group is known to have each rank of the job */
+        } standing;              /* also GROUP_READING */
         struct {
             uint64_t spent, lost_samples;
             uint64_t busy, stolen; /* of all the machine's CPUs, as in struct host_load */

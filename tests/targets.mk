@@ -1,6 +1,6 @@
 # The targets that test, lint, demonstrate and measure. The top Makefile includes this.
 
-.PHONY: test test-live renew-captures test-unit unit-binaries test-corpus test-versions test-gpu test-rig test-plugins test-manifests test-install test-wheel test-image soak fuzz fuzzers demo bench lint lint-deep format
+.PHONY: test test-live renew-captures test-unit unit-binaries test-corpus test-versions test-gpu test-rig test-plugins test-nccl test-manifests test-install test-wheel test-image soak fuzz fuzzers demo bench lint lint-deep format
 
 VENV := build/venv/bin
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
@@ -77,6 +77,10 @@ test-plugins:
 	$(require_root)
 	$(call prepare,demo,all)
 	@$(VENV)/python tests/gpu/check_plugins.py
+
+test-nccl: $(BUILD)/tests/tools/nccl_fields
+	@scripts/setup demo
+	@$(VENV)/python tests/gpu/check_nccl.py
 
 test-manifests:
 	@scripts/test-manifests

@@ -108,15 +108,20 @@ def gate():
     print_table("gate", heading, rows)
 
 
+def time_merge(count, finding, *trouble):
+    with tempfile.TemporaryDirectory() as folder:
+        jitscope(folder, count, 1, *trouble, program=ROOT / "build/tests/tools/simulate_ranks")
+        began = time.monotonic()
+        assert finding in jitscope("report", *Path(folder).iterdir()).stdout
+        return f"{time.monotonic() - began:.2f} s"
+
+
 def merge():
-    rows = []
-    for count in 64, 256, 1024:
-        with tempfile.TemporaryDirectory() as folder:
-            jitscope(folder, count, 1, program=ROOT / "build/tests/tools/simulate_ranks")
-            began = time.monotonic()
-            assert "Straggler" in jitscope("report", *Path(folder).iterdir()).stdout
-            rows.append((f"{count:,}", f"{time.monotonic() - began:.2f} s"))
-    print_table("merge", ("Simulated ranks", "One report of all"), rows)
+    rows = [
+        (f"{count:,}", time_merge(count, "Straggler"), time_merge(count, "Stuck", "nccl"))
+        for count in (64, 256, 1024, 4096)
+    ]
+    print_table("merge", ("Simulated ranks", "With a straggler", "With a hang in NCCL"), rows)
 
 
 if __name__ == "__main__":

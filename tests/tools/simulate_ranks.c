@@ -1,8 +1,9 @@
-/* Writes a capture for each host of a made-up job: simulate_ranks DIR RANKS LATE_RANK [stuck]
+/* Writes a capture for each host of a made-up job: simulate_ranks DIR RANKS LATE_RANK [stuck|nccl]
  *
  * The hosts' clocks differ by up to a minute, and their recordings begin at different steps. The
  * late rank takes 20 ms longer over each batch, at loader.py:7. With "stuck" it stays there in the
- * end. */
+ * end. With "nccl" it has been there all along, only NCCL's counters show it, and the hosts' Unix
+ * times are within 60 ms. */
 #include <fcntl.h>
 #include <stdlib.h>
 
@@ -22,6 +23,7 @@
 struct host {
     struct capture_writer *writer;
     uint64_t clock; /* what it reads as the job begins */
+    uint64_t unix_clock;
 };
 
 static void put(const struct host *host, uint64_t time, struct record record, const char *first,
@@ -49,7 +51,8 @@ static void put_start(const struct host *host, uint64_t time, unsigned rank, uns
 {
     g_autofree char *name = g_strdup_printf("node%u", rank);
 
-    put(host, time, (struct record){RECORD_START, .start = {host->clock + time, 8}}, name, NULL);
+    put(host, time, (struct record){RECORD_START, .start = {host->unix_clock + time, 8}}, name,
+        NULL);
     put(host, time, (struct record){RECORD_PROCESS, .process = {PID}}, "python", "train.py");
     put(host, time, (struct record){RECORD_RANK, .rank = {PID, rank, count}}, "node0:1234", NULL);
     put(host, time, (struct record){RECORD_WINDOW, .window = {PID, GROUP_LAUNCH, WINDOW_ON}}, NULL,
@@ -96,19 +99,45 @@ static void put_steps(const struct host *host, GRand *random, uint64_t first, bo
     put(host, STEPS * STEP_NS + is_stuck * STUCK_NS, (struct record){RECORD_STOP}, NULL, NULL);
 }
 
+static void put_standings(const struct host *host, uint64_t begin, bool is_late)
+{
+    static const char *const names[] = {"Broadcast", "Reduce", "AllGather", "ReduceScatter",
+                                        "AllReduce"};
+
+    put_batch(host, begin + STEP_NS, BATCH_NS);
+    for (uint64_t time = begin + NS_PER_SECOND; time < STUCK_NS; time += NS_PER_SECOND) {
+        put(host, time, (struct record){RECORD_GROUP_READING, .standing = {PID}}, NULL, NULL);
+        for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+            put(host, time,
+                (struct record){RECORD_GROUP_STANDING,
+                                .standing = {.pid = PID,
+                                             .group = 7,
+                                             .number = i == 4 ? STEPS - is_late : 0,
+                                             .still_ns = time - begin}},
+                names[i], "7");
+    }
+    put(host, STUCK_NS, (struct record){RECORD_STOP}, NULL, NULL);
+}
+
 int main(int argc, char **argv)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     unsigned count = argc > 3 ? (unsigned)strtoul(argv[2], NULL, 10) : 0;
+    bool has_counters = argc > 4 && g_str_equal(argv[4], "nccl");
 
     for (unsigned rank = 0; rank < count; rank++) {
         g_autofree char *path = g_strdup_printf("%s/node%u.jscope", argv[1], rank);
         struct host host = {capture_writer_new(open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644)),
                             (uint64_t)g_rand_int_range(random, 1000, 61000) * NS_PER_MS};
         uint64_t first = (uint64_t)g_rand_int_range(random, 0, STEPS / 4);
+        bool is_late = rank == strtoul(argv[3], NULL, 10);
 
+        host.unix_clock = has_counters ? host.clock / 1000 : host.clock;
         put_start(&host, first * STEP_NS, rank, count);
-        put_steps(&host, random, first, rank == strtoul(argv[3], NULL, 10), argc > 4);
+        if (has_counters)
+            put_standings(&host, first * STEP_NS, is_late);
+        else
+            put_steps(&host, random, first, is_late, argc > 4);
         if (capture_writer_close(host.writer) != 0)
             return EXIT_FAILURE;
     }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/standings.h"
 #include "analysis/wait_rows.h"
 #include "base/clock.h"
 
@@ -16,6 +17,9 @@ static void free_rank(void *data)
     g_free(rank->whereabouts);
     g_free(rank->held_in);
     g_free(rank->held_line);
+    g_free(rank->line);
+    g_array_unref(rank->standings);
+    g_clear_pointer(&rank->texts, g_string_chunk_free);
     g_free(rank);
 }
 
@@ -46,6 +50,7 @@ static void take_end(struct rank_row *rank, const struct final_state *end, uint6
 {
     const struct source *line = end->stack ? end->stack->source : NULL;
 
+    rank->line = line ? g_strdup(line->name) : NULL;
     if (end->is_stopped)
         rank->whereabouts =
             g_strconcat("stopped or frozen", line ? " at " : "", line ? line->name : "", NULL);
@@ -62,6 +67,16 @@ static void take_end(struct rank_row *rank, const struct final_state *end, uint6
     rank->is_running = end->is_running;
 }
 
+static void take_standings(struct rank_row *rank, const GArray *standings)
+{
+    rank->texts = g_string_chunk_new(256);
+    g_array_append_vals(rank->standings, standings->data, standings->len);
+    EACH_ITEM (struct standing, standing, rank->standings) {
+        standing->name = g_string_chunk_insert_const(rank->texts, standing->name);
+        standing->group_name = g_string_chunk_insert_const(rank->texts, standing->group_name);
+    }
+}
+
 static struct rank_row *new_rank(const struct timeline *timeline, const struct process *process,
                                  const struct exchanges *seen)
 {
@@ -74,12 +89,15 @@ static struct rank_row *new_rank(const struct timeline *timeline, const struct p
             .unprobed_ns =
                 process->gap_ns[GROUP_COLLECTIVE] + elapsed(seen->kept_until, seen->last_end),
             .exchanges = g_array_ref(seen->runs),
+            .standings = g_array_new(false, false, sizeof(struct standing)),
             .activities = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL));
 
     if (process->exited)
         rank->whereabouts = g_strdup(process->death ? process->death : "gone: it has exited");
     else if (seen->end.process)
         take_end(rank, &seen->end, timeline->end);
+    if (!process->exited && process->standings)
+        take_standings(rank, process->standings);
     return rank;
 }
 
@@ -226,6 +244,7 @@ void ranks_match(GPtrArray *ranks)
     for (guint first = 0, end; first < ranks->len; first = end) {
         end = ranks_end_of_job(ranks, first);
         match_job((struct rank_row **)ranks->pdata + first, end - first);
+        standings_compare((struct rank_row **)ranks->pdata + first, end - first);
     }
 }
 

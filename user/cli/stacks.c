@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "analysis/standings.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -11,6 +12,7 @@
 #define ROUNDS 4
 #define ROUND_US 25000
 #define HERTZ 499
+#define SECOND_LOOK_US (STANDINGS_LEAST_NS / 1000 * 5 / 4)
 
 struct sighting {
     const struct stack *stack;
@@ -187,18 +189,16 @@ static void print_threads(const GPtrArray *threads, GHashTable *sightings)
     }
 }
 
-static void print_stuck_ranks(const struct timeline *timeline, const struct tally *tally,
-                              json_object *array)
+static void print_stuck_ranks(const GPtrArray *ranks, json_object *array)
 {
-    g_autoptr(GPtrArray) ranks = ranks_new();
-
-    ranks_collect(ranks, timeline, tally, false);
-    ranks_match(ranks);
     for (guint first = 0, end; first < ranks->len; first = end) {
         end = ranks_end_of_job(ranks, first);
 
-        g_autofree char *text =
-            stuck_ranks_describe((struct rank_row **)ranks->pdata + first, end - first);
+        struct rank_row **job = (struct rank_row **)ranks->pdata + first;
+        g_autofree char *text = stuck_ranks_describe_mismatch(job, end - first);
+
+        if (!text)
+            text = stuck_ranks_describe(job, end - first);
         if (text && array)
             json_append_text(array, text);
         else if (text)
@@ -244,14 +244,60 @@ static void take_stacks(struct recorder *recorder)
     }
 }
 
+static void take_stacks_later(struct recorder *recorder)
+{
+    g_usleep(SECOND_LOOK_US);
+    take_stacks(recorder);
+}
+
+struct look {
+    struct timeline *timeline;
+    GHashTable *sightings;
+    GPtrArray *ranks;
+};
+
+static void clear_look(struct look *look)
+{
+    g_clear_pointer(&look->ranks, g_ptr_array_unref);
+    g_clear_pointer(&look->sightings, g_hash_table_unref);
+    g_clear_pointer(&look->timeline, timeline_free);
+}
+
+static bool take_look(struct look *look, const struct recorder_options *options,
+                      void (*take)(struct recorder *recorder), GError **error)
+{
+    g_autoptr(Tally) tally = tally_new();
+
+    clear_look(look);
+    look->sightings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    look->ranks = ranks_new();
+
+    struct collector collector = {{.resting = on_resting, .sample = on_sample}, look->sightings};
+    look->timeline =
+        glance(options, take, (struct sink *[]){&collector.sink, &tally->sink, NULL}, error);
+    if (!look->timeline)
+        return false;
+    ranks_collect(look->ranks, look->timeline, tally, false);
+    ranks_match(look->ranks);
+    return true;
+}
+
+/* NCCL's counters have no times, so only a longer look tells a hang from a rank that is a little
+ * ahead. */
+static bool needs_second_look(const struct look *look)
+{
+    EACH (const struct rank_row, rank, look->ranks)
+        if (rank->may_wait && !rank->is_in_collective && !rank->odd_call)
+            return true;
+    return false;
+}
+
 static int run(int argc, char **argv)
 {
     static const struct option known[] = {
         {"pid", required_argument, NULL, 'p'}, {"json", no_argument, NULL, 'j'}, HELP_OPTION, {0}};
     g_autoptr(GError) error = NULL;
-    g_autoptr(GHashTable) sightings = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    struct collector collector = {{.resting = on_resting, .sample = on_sample}, sightings};
-    g_autoptr(Tally) tally = tally_new();
+    __attribute__((cleanup(clear_look))) struct look look = {0};
     g_auto(RecorderOptions) options;
     bool json = false;
 
@@ -267,14 +313,13 @@ static int run(int argc, char **argv)
     if (optind < argc || options.selection.pids->len == 0)
         return cli_usage(&stacks_command, "stacks needs a process, as -p PID");
 
-    g_autoptr(Timeline) timeline = glance(
-        &options, take_stacks, (struct sink *[]){&collector.sink, &tally->sink, NULL}, &error);
-    if (!timeline)
+    if (!take_look(&look, &options, take_stacks, &error) ||
+        (needs_second_look(&look) && !take_look(&look, &options, take_stacks_later, &error)))
         return cli_fail(error);
 
     json_object *document = json ? json_document() : NULL;
-    print_stuck_ranks(timeline, tally, json ? json_put_array(document, "collectives") : NULL);
-    print(timeline, sightings, document);
+    print_stuck_ranks(look.ranks, json ? json_put_array(document, "collectives") : NULL);
+    print(look.timeline, look.sightings, document);
     return EXIT_SUCCESS;
 }
 

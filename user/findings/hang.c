@@ -16,9 +16,12 @@ struct finding find_hang(struct rank_row *const *ranks, guint count)
 {
     const struct rank_row *overdue = NULL;
 
-    for (guint i = 0; i < count; i++)
+    for (guint i = 0; i < count; i++) {
+        if (ranks[i]->odd_call) /* which says more */
+            return NO_FINDING;
         if (is_overdue(ranks[i]) && (!overdue || ranks[i]->is_in_collective))
             overdue = ranks[i];
+    }
     if (!overdue)
         return NO_FINDING;
     if (overdue->is_running && !overdue->is_in_collective)

@@ -1,5 +1,8 @@
 #include "findings/stuck_ranks.h"
 
+#include <inttypes.h>
+
+#include "analysis/standings.h"
 #include "base/text.h"
 
 #define SHOWN_GROUPS 6
@@ -55,19 +58,19 @@ static void free_group(void *group)
     g_free(group);
 }
 
-/* Those that wait come first. */
-static GPtrArray *group_ranks(struct rank_row *const *ranks, guint count)
+/* Adds the ranks for which `describe` has a place. */
+static void group_ranks(GPtrArray *groups, struct rank_row *const *ranks, guint count,
+                        char *(*describe)(const struct rank_row *rank))
 {
     g_autoptr(GHashTable) by_place = g_hash_table_new(g_str_hash, g_str_equal);
-    GPtrArray *groups = g_ptr_array_new_with_free_func(free_group);
 
-    for (guint turn = 0; turn < 2 * count; turn++) {
-        const struct rank_row *rank = ranks[turn < count ? turn : turn - count];
+    for (guint i = 0; i < count; i++) {
+        const struct rank_row *rank = ranks[i];
+        g_autofree char *place = describe(rank);
 
-        if (rank->is_in_collective != (turn < count))
+        if (!place)
             continue;
 
-        g_autofree char *place = describe_place(rank);
         struct group *group = g_hash_table_lookup(by_place, place);
         if (!group) {
             group = NEW(struct group, .place = g_steal_pointer(&place), .longest = rank,
@@ -78,20 +81,54 @@ static GPtrArray *group_ranks(struct rank_row *const *ranks, guint count)
         group->longest = rank->held_ns > group->longest->held_ns ? rank : group->longest;
         g_array_append_val(group->indexes, rank->index);
     }
-    return groups;
 }
 
-static void append_group(GString *text, const struct group *group)
+static char *describe_waiter(const struct rank_row *rank)
 {
-    const struct rank_row *rank = group->longest;
-    bool is_one = group->indexes->len == 1;
-    g_autofree char *who = rank_describe(rank);
+    return rank->is_in_collective ? describe_place(rank) : NULL;
+}
+
+static char *describe_absentee(const struct rank_row *rank)
+{
+    return rank->is_in_collective || rank->is_bystander ? NULL : describe_place(rank);
+}
+
+static char *describe_odd_call(const struct rank_row *rank)
+{
+    if (!rank->odd_call)
+        return NULL;
+
+    g_autofree char *call = standing_describe(rank->odd_call);
+    GString *text = g_string_new(call);
+
+    if (rank->odd_call->bytes)
+        g_string_append_printf(text, " with %" PRIu64 " bytes", rank->odd_call->bytes);
+    if (rank->line)
+        g_string_append_printf(text, " (now at %s)", rank->line);
+    return g_string_free(text, false);
+}
+
+static void append_members(GString *text, const struct group *group)
+{
+    g_autofree char *who = rank_describe(group->longest);
 
     *who = g_ascii_toupper(*who);
-    if (is_one)
+    if (group->indexes->len == 1)
         g_string_append(text, who);
     else
         append_indexes(text, group->indexes);
+}
+
+static void append_call(GString *text, const struct group *group)
+{
+    g_string_append_printf(text, " called %s. ", group->place);
+}
+
+static void append_place(GString *text, const struct group *group)
+{
+    const struct rank_row *rank = group->longest;
+    bool is_one = group->indexes->len == 1;
+
     if (rank->is_in_collective)
         g_string_append_printf(text, " %s waited for %s%s %s. ", is_one ? "has" : "have",
                                rank->held_from_start ? "at least " : "", DURATION(rank->held_ns),
@@ -117,19 +154,44 @@ static void append_unrecorded(GString *text, struct rank_row *const *ranks, guin
     g_string_append(text, missing->len == 1 ? " was not recorded." : " were not recorded.");
 }
 
-char *stuck_ranks_describe(struct rank_row *const *ranks, guint count)
+static GString *describe_groups(const GPtrArray *groups,
+                                void (*append)(GString *text, const struct group *group))
 {
-    g_autoptr(GPtrArray) groups = group_ranks(ranks, count);
-
-    if (!((const struct group *)groups->pdata[0])->longest->is_in_collective)
-        return NULL;
-
     GString *text = g_string_new(NULL);
-    for (guint i = 0; i < MIN(groups->len, SHOWN_GROUPS); i++)
-        append_group(text, groups->pdata[i]);
+
+    for (guint i = 0; i < MIN(groups->len, SHOWN_GROUPS); i++) {
+        append_members(text, groups->pdata[i]);
+        append(text, groups->pdata[i]);
+    }
     if (groups->len > SHOWN_GROUPS)
         g_string_append_printf(text, "The others are in %u more places. ",
                                groups->len - SHOWN_GROUPS);
+    return text;
+}
+
+/* Those that wait come first. */
+char *stuck_ranks_describe(struct rank_row *const *ranks, guint count)
+{
+    g_autoptr(GPtrArray) waiters = g_ptr_array_new_with_free_func(free_group);
+    g_autoptr(GPtrArray) absentees = g_ptr_array_new_with_free_func(free_group);
+
+    group_ranks(waiters, ranks, count, describe_waiter);
+    group_ranks(absentees, ranks, count, describe_absentee);
+    if (waiters->len == 0)
+        return NULL;
+
+    GString *text = describe_groups(waiters, append_place);
+    g_autoptr(GString) rest = describe_groups(absentees, append_place);
+    g_string_append(text, rest->str);
     append_unrecorded(text, ranks, count);
     return g_strchomp(g_string_free(text, false));
+}
+
+char *stuck_ranks_describe_mismatch(struct rank_row *const *ranks, guint count)
+{
+    g_autoptr(GPtrArray) groups = g_ptr_array_new_with_free_func(free_group);
+
+    group_ranks(groups, ranks, count, describe_odd_call);
+    return groups->len ? g_strchomp(g_string_free(describe_groups(groups, append_call), false))
+                       : NULL;
 }

@@ -10,3 +10,6 @@ char *stuck_ranks_describe(struct rank_row *const *ranks, guint count);
 
 /* For a process that has a `held_in`. */
 char *stuck_ranks_describe_one(const struct rank_row *rank);
+
+/* Which ranks called what, or NULL if they all agree. */
+char *stuck_ranks_describe_mismatch(struct rank_row *const *ranks, guint count);

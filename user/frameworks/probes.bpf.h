@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frameworks/cuda/probes.bpf.h"
+#include "frameworks/nccl/probes.bpf.h"
 #include "frameworks/pjrt/probes.bpf.h"
 #include "frameworks/python/probes.bpf.h"
 #include "frameworks/torch/probes.bpf.h"

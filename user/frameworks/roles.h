@@ -119,6 +119,7 @@ struct counter_reader {
     void *(*start)(const struct poll_context *context); /* is called until it returns a state */
     void (*poll)(void *state, bool is_last);
     void (*stop)(void *state);
+    bool explains_hangs; /* so `stacks` runs it too */
 };
 
 /* Says what holds the job's memory. It runs on a thread of its own, or with no recording. */

@@ -8,7 +8,8 @@
     ROW(xla)                                                                                       \
     ROW(cuda)                                                                                      \
     ROW(pjrt)                                                                                      \
-    ROW(torch)
+    ROW(torch)                                                                                     \
+    ROW(nccl)
 
 #define FRAMEWORK_ID(name) FRAMEWORK_##name,
 

@@ -36,6 +36,20 @@ struct membership {
     uint32_t count; /* 0 if it is not known to have one */
 };
 
+/* How far a process has come in a group's collectives, as its record has it. */
+struct standing {
+    enum standing_source source;
+    const char *name; /* these two are the catalog's */
+    const char *group_name;
+    uint64_t group;
+    uint64_t number;
+    uint64_t read_at; /* in Unix time */
+    uint64_t still_ns;
+    uint64_t pending_ns;
+    uint64_t bytes;
+    bool has_all;
+};
+
 struct process {
     uint32_t pid;
     uint32_t index; /* in timeline.processes; a pid can be used twice */
@@ -43,6 +57,7 @@ struct process {
     char **command; /* NULL if it was gone before we could read it */
     struct identity identity;
     struct membership rank;
+    GArray *standings; /* from the latest readings, or NULL */
     bool has_probes;
     bool exited;
     bool out_of_memory;

@@ -119,7 +119,8 @@ static void start_polling(const struct tracker *tracker, struct tracked *process
                                    tracker->probing->governor, write_polled,    tracker->drain};
 
     EACH_FRAMEWORK (id, counters)
-        if (!process->polls[id] && !tracker->probing->compiles_only)
+        if (!process->polls[id] &&
+            (!tracker->probing->compiles_only || frameworks[id]->counters->explains_hangs))
             process->polls[id] = frameworks[id]->counters->start(&context);
 }
 

@@ -29,6 +29,7 @@ void lifecycle_free_process(void *data)
     g_hash_table_unref(process->work->function_ids);
     record_free(process->work->identity);
     g_free(process->death);
+    g_clear_pointer(&process->standings, g_array_unref);
     for (size_t part = 0; part < MEMORY_PART_COUNT; part++)
         memory_state_free(process->work->snapshots[part]);
     g_free(process->work);

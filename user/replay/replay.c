@@ -21,6 +21,7 @@
 #include "replay/spans/collectives.h"
 #include "replay/spans/launches.h"
 #include "replay/spans/spans.h"
+#include "replay/standings.h"
 #include "replay/threads/final_states.h"
 #include "replay/threads/samples.h"
 #include "replay/threads/sched.h"
@@ -123,6 +124,8 @@ static const struct {
     [RECORD_LAUNCHES] = {.take = launches_take_counted},
     [RECORD_READING] = {.take = launches_take_reading},
     [RECORD_RANK] = {.take = collectives_take_rank, .needs_pid = true},
+    [RECORD_GROUP_READING] = {.take = standings_take_reading, .needs_pid = true},
+    [RECORD_GROUP_STANDING] = {.take = standings_take, .needs_pid = true},
     [RECORD_RESIDENT] = {.take = take_resident},
     [RECORD_ARRAYS] = {.take = memory_take_part},
     [RECORD_ALLOCATOR] = {.take = memory_take_part},

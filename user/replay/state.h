@@ -100,12 +100,11 @@ struct thread_work {
     bool is_halted;
     const struct stack *wait_stack; /* NULL if it was not copied */
     enum wait_reason wait_reason;
-    const struct op *wait_op;          /* that goes with `wait_stack`, or NULL */
-    const struct stack *sampled_stack; /* the latest */
-    const struct stack *latest_stack;  /* of a sample or a wait */
-    uint64_t seen_until;               /* its time is in the samples up to then */
-    bool is_clocked;                   /* and each wait from then on will be */
-    uint64_t sampled_tracing_ns;       /* these two are since its last compilation */
+    const struct op *wait_op;         /* that goes with `wait_stack`, or NULL */
+    const struct stack *latest_stack; /* of a sample or a wait */
+    uint64_t seen_until;              /* its time is in the samples up to then */
+    bool is_clocked;                  /* and each wait from then on will be */
+    uint64_t sampled_tracing_ns;      /* these two are since its last compilation */
     uint64_t sampled_lowering_ns;
     uint64_t lowering_begin; /* the latest, until its compilation ends */
     uint64_t lowering_end;

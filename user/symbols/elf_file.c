@@ -21,6 +21,7 @@ struct elf_file {
     int fd;
     Elf64_Phdr segments[MAX_SEGMENTS];
     size_t segment_count;
+    Elf64_Ehdr header;
     Elf64_Shdr symbols; /* .symtab, or else .dynsym */
     Elf64_Shdr names;
     Elf64_Shdr relocations; /* the first such section, which is not the PLT's */
@@ -106,6 +107,7 @@ static bool read_headers(struct elf_file *file, GError **error)
         header.e_phnum > MAX_SECTIONS)
         return fail(error, "it has more than %d sections or segments", MAX_SECTIONS);
 
+    file->header = header;
     read_segments(file, &header);
     read_sections(file, &header);
     if (file->symbols.sh_size / sizeof(Elf64_Sym) > MAX_SYMBOLS ||
@@ -129,6 +131,28 @@ void elf_file_close(struct elf_file *file)
         return;
     close(file->fd);
     g_free(file);
+}
+
+static bool read_section_header(const struct elf_file *file, size_t index, Elf64_Shdr *section)
+{
+    return index < file->header.e_shnum &&
+           read_at(file->fd, section, sizeof(*section),
+                   file->header.e_shoff + index * sizeof(*section)) == sizeof(*section);
+}
+
+bool elf_file_find_section(const struct elf_file *file, const char *name, Elf64_Shdr *section)
+{
+    size_t size = strlen(name) + 1;
+    g_autofree char *found = g_malloc(size);
+    Elf64_Shdr names;
+
+    if (!read_section_header(file, file->header.e_shstrndx, &names))
+        return false;
+    for (size_t i = 0; read_section_header(file, i, section); i++)
+        if (read_at(file->fd, found, size, names.sh_offset + section->sh_name) == (ssize_t)size &&
+            memcmp(found, name, size) == 0)
+            return true;
+    return false;
 }
 
 int elf_file_fd(const struct elf_file *file)

@@ -56,6 +56,9 @@ extern const char *const unwind_section_names[UNWIND_SECTION_COUNT];
 /* The headers of those, as they were when the file was opened. One that is missing is all zeros. */
 const Elf64_Shdr *elf_file_unwind_sections(const struct elf_file *file);
 
+/* Reads the header of the section of that name afresh, so its size has not been checked. */
+bool elf_file_find_section(const struct elf_file *file, const char *name, Elf64_Shdr *section);
+
 /* Reads loaded bytes that lie in one segment. */
 bool elf_file_read(const struct elf_file *file, uint64_t address, void *data, size_t size);
 

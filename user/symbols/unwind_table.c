@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/io.h"
+#include "symbols/elf_copy.h"
 
 #define ROWS_PER_READ 256
 #define MAX_PIVOTS 2048
@@ -50,16 +51,7 @@ struct elf_wrapper {
 static struct elf_wrapper wrap(const struct unwind_entries *entries)
 {
     return (struct elf_wrapper){
-        .header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
-                               EV_CURRENT},
-                   .e_type = ET_DYN,
-                   .e_machine = MACHINE_ELF,
-                   .e_version = EV_CURRENT,
-                   .e_shoff = offsetof(struct elf_wrapper, sections),
-                   .e_ehsize = sizeof(Elf64_Ehdr),
-                   .e_shentsize = sizeof(Elf64_Shdr),
-                   .e_shnum = 3,
-                   .e_shstrndx = 2},
+        .header = elf_header_for_copy(3),
         .sections = {[1] = {.sh_name = 1,
                             .sh_type = SHT_PROGBITS,
                             .sh_addr = entries->address,

@@ -36,6 +36,10 @@ enum torch_symbol {
     HOST_EXHAUSTED,
     DEVICE_EXHAUSTED,
     CUDA_ALLOCATOR,
+    FLIGHT_RECORDER,
+    FLIGHT_REGISTRY,
+    CUDA_FLIGHT_RECORDER,
+    OLD_CUDA_FLIGHT_RECORDER,
     SYMBOL_COUNT,
 };
 
@@ -54,6 +58,11 @@ static const char *const names[SYMBOL_COUNT] = {
     [HOST_EXHAUSTED] = "_ZN3c1025ProfiledCPUMemoryReporter11OutOfMemoryE",
     [DEVICE_EXHAUSTED] = "_ZN3c1027reportOutOfMemoryToProfilerE",
     [CUDA_ALLOCATOR] = "_ZN3c104cuda20CUDACachingAllocator9allocatorE",
+    [FLIGHT_RECORDER] = "_ZZN4c10d14FlightRecorderIN3c105EventEE3getEvE8instance",
+    [FLIGHT_REGISTRY] = ("_ZZN4c10d17getFlightRecorderERKNSt7__cxx1112basic_stringIcSt11char_"
+                         "traitsIcESaIcEEEE8registry"),
+    [CUDA_FLIGHT_RECORDER] = "_ZZN4c10d14FlightRecorderIN3c104cuda9CUDAEventEE3getEvE8instance",
+    [OLD_CUDA_FLIGHT_RECORDER] = "_ZZN4c10d14FlightRecorderIN2at4cuda9CUDAEventEE3getEvE8instance",
 };
 
 struct search {
@@ -255,6 +264,17 @@ void *libtorch_read_cpu(const struct elf_file *file)
     add_feature(&search, GROUP_NODES, "the modules of backward passes", plan_nodes);
     add_feature(&search, GROUP_SHAPES, "shapes", plan_shapes);
     add_feature(&search, GROUP_COLLECTIVE, "collectives", plan_collectives);
+    search.library->flight_recorder = search.symbols[FLIGHT_RECORDER].address;
+    search.library->flight_registry = search.symbols[FLIGHT_REGISTRY].address;
+    return search.library;
+}
+
+void *libtorch_read_cuda(const struct elf_file *file)
+{
+    struct search search = search_file(file);
+
+    search.library->flight_recorder = MAX(search.symbols[CUDA_FLIGHT_RECORDER].address,
+                                          search.symbols[OLD_CUDA_FLIGHT_RECORDER].address);
     return search.library;
 }
 

@@ -21,6 +21,10 @@ struct libtorch {
 
     uint64_t allocator; /* in libc10_cuda.so: the pointer to the one in use, or 0 */
 
+    /* The pointer to a flight recorder of collectives, and a table of more by back end; or 0. */
+    uint64_t flight_recorder;
+    uint64_t flight_registry;
+
     /* The rest is libtorch_cpu.so's alone. */
     struct torch_layout layout;
     GHashTable *op_handles; /* the name of a struct in at::_ops, to the address of its handle */
@@ -34,6 +38,7 @@ void *libtorch_read_cpu(const struct elf_file *file);
 void *libtorch_read_python(const struct elf_file *file);
 void *libtorch_read_c10(const struct elf_file *file);
 void *libtorch_read_c10_cuda(const struct elf_file *file);
+void *libtorch_read_cuda(const struct elf_file *file);
 void libtorch_free(void *library);
 
 /* "add_Tensor" for the symbol of at::_ops::add_Tensor::call, or NULL. Free with g_free(). */

@@ -8,6 +8,7 @@
 #include "frameworks/python/python_objects.h"
 #include "frameworks/torch/attribution.h"
 #include "frameworks/torch/facts.h"
+#include "frameworks/torch/flight_recorder.h"
 #include "frameworks/torch/memory_reader.h"
 #include "frameworks/torch/resolving.h"
 #include "target/process.h"
@@ -77,19 +78,37 @@ static void inspect_gpu(struct inspection *inspection)
                                 (struct probe_plan){GROUP_GPU_OP, FRAMEWORK_torch}, plan_kernels);
 }
 
+/* Returns NULL unless the process has that library, and the driver. */
+static const struct libtorch *find_cuda_part(struct inspection *inspection, const char *name,
+                                             void *(*read)(const struct elf_file *file),
+                                             uint64_t *bias)
+{
+    const struct mapping *mapping =
+        maps_find(inspection->mappings, DRIVER_FILE) ? maps_find(inspection->mappings, name) : NULL;
+    struct library *library = inspection_try_open(inspection, mapping);
+    const struct libtorch *found = plan(inspection, library, read);
+
+    return mapping && found && elf_file_bias(library->file, mapping->start, mapping->offset, bias)
+               ? found
+               : NULL;
+}
+
 static uint64_t find_cuda_allocator(struct inspection *inspection)
 {
-    const struct mapping *mapping = maps_find(inspection->mappings, DRIVER_FILE)
-                                        ? maps_find(inspection->mappings, "libc10_cuda.so")
-                                        : NULL;
-    struct library *library = inspection_try_open(inspection, mapping);
-    const struct libtorch *found = plan(inspection, library, libtorch_read_c10_cuda);
     uint64_t bias;
+    const struct libtorch *found =
+        find_cuda_part(inspection, "libc10_cuda.so", libtorch_read_c10_cuda, &bias);
 
-    return mapping && found && found->allocator &&
-                   elf_file_bias(library->file, mapping->start, mapping->offset, &bias)
-               ? bias + found->allocator
-               : 0;
+    return found && found->allocator ? bias + found->allocator : 0;
+}
+
+static uint64_t find_cuda_flight_recorder(struct inspection *inspection)
+{
+    uint64_t bias;
+    const struct libtorch *found =
+        find_cuda_part(inspection, "libtorch_cuda.so", libtorch_read_cuda, &bias);
+
+    return found && found->flight_recorder ? bias + found->flight_recorder : 0;
 }
 
 static bool inspect(struct inspection *inspection, GError **error)
@@ -125,7 +144,7 @@ static bool inspect(struct inspection *inspection, GError **error)
     *torch_facts_to_fill(&inspection->facts) = (struct torch_facts){
         g_hash_table_size(cpu->op_handles) ? cpu : NULL, bias,
         cpu->node_sequence ? memory_word(&own.memory, bias + cpu->tls_module_slot) : 0,
-        find_cuda_allocator(inspection)};
+        find_cuda_allocator(inspection), find_cuda_flight_recorder(inspection)};
     inspect_gpu(inspection);
     return true;
 }
@@ -148,6 +167,13 @@ static const struct event_reader events = {
     .take_change = torch_take_change,
 };
 
+static const struct counter_reader counters = {
+    .start = flight_recorder_start,
+    .poll = flight_recorder_poll,
+    .stop = flight_recorder_stop,
+    .explains_hangs = true,
+};
+
 static const struct memory_reader memory = {.read = torch_read_memory, .forget = g_free};
 
 const struct framework torch_framework = {
@@ -161,5 +187,6 @@ const struct framework torch_framework = {
     .detach = torch_detach,
     .ops = &ops,
     .events = &events,
+    .counters = &counters,
     .memory = &memory,
 };

@@ -68,8 +68,8 @@ static void emit(struct replay *replay, const struct process *process)
         final_state.is_asleep = is_asleep(main_thread->work);
         final_state.reason = main_thread->work->wait_reason;
         final_state.is_stopped |= final_state.reason == WAIT_STOPPED;
-        final_state.stack = final_state.is_asleep ? main_thread->work->wait_stack
-                                                  : main_thread->work->sampled_stack;
+        final_state.stack =
+            final_state.is_asleep ? main_thread->work->wait_stack : main_thread->work->latest_stack;
     }
     EMIT(replay, final_state, &final_state);
 }

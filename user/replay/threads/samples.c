@@ -136,7 +136,6 @@ void replay_take_sample(struct replay *replay, const struct record *record)
         thread->cpu_ns += sample.period;
         thread->estimated = true;
     }
-    thread->work->sampled_stack = stack;
     replay->timeline->period = sample.period;
     thread->process->sees_collections |= sample.full_collections > 0;
     waits_see_sample(replay, thread, &sample);

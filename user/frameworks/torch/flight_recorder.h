@@ -1,0 +1,9 @@
+/* Reads PyTorch's own flight recorder, a ring of the latest collectives that is on by default.
+ * frameworks/roles.h describes these. */
+#pragma once
+
+#include "frameworks/roles.h"
+
+void *flight_recorder_start(const struct poll_context *context);
+void flight_recorder_poll(void *state, bool is_last);
+void flight_recorder_stop(void *state);
