@@ -28,8 +28,8 @@ BPF_OPTIONS := -target bpf -mcpu=v3 -std=gnu17 -D__TARGET_ARCH_$(BPF_ARCH_$(MACH
 
 HELPER := libjitscope-helper.so
 BPF_SOURCES := $(wildcard bpf/*.bpf.c)
-# The helper and its stub run inside jobs, and have rules of their own.
-SOURCES := $(sort $(shell find user exporters -name '*.c' -not -path 'user/helper/*/*'))
+# The helper and its stub, which run inside jobs, and NVML's reader have rules of their own.
+SOURCES := $(sort $(shell find user exporters -name '*.c' -not -path 'user/helper/*/*' -not -path 'user/nvml/*/*'))
 HAS_HELPER := $(filter x86_64,$(MACHINE))
 ifeq ($(HAS_HELPER),)
 SOURCES := $(filter-out user/helper/%,$(SOURCES)) user/helper/connection.c user/helper/none/no_helper.c
@@ -80,6 +80,14 @@ $(BUILD)/stub.bin: $(wildcard user/helper/stub/*) include/helper_protocol.h
 		-T user/helper/stub/stub.ld -o $(BUILD)/stub.elf $(filter %.S %.c,$^)
 	@objcopy -O binary $(BUILD)/stub.elf $@
 
+# It loads a library, so it is linked dynamically even for a static jitscope.
+$(BUILD)/nvml-reader: $(wildcard user/nvml/program/*) include/nvml_protocol.h include/capture_format.h
+	@echo "link    $@"
+	@mkdir -p $(@D)
+	@$(CC) -std=c17 -D_GNU_SOURCE -Iinclude $(WARNINGS) $(HARDENING) -O2 -s -o $@ $(filter %.c,$^) -ldl -pthread
+
+$(BUILD)/user/nvml/reader.o: $(BUILD)/nvml-reader
+$(BUILD)/user/nvml/reader.o: C_OPTIONS += -Wa,-I$(BUILD)
 $(BUILD)/user/helper/embedded.o: $(BUILD)/$(HELPER) $(BUILD)/stub.bin
 $(BUILD)/user/helper/embedded.o: C_OPTIONS += -Wa,-I$(BUILD)
 $(patsubst %,$(BUILD)/exporters/%.o,page flamegraph html): $(wildcard exporters/pages/*)

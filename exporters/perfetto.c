@@ -14,6 +14,7 @@ enum track_type {
 };
 #define TRACK_ID(type, owner, number) ((uint64_t)(owner) << 24 | (uint64_t)(number) << 2 | (type))
 
+#define UNIT_UNSPECIFIED 0
 #define UNIT_BYTES 3
 
 struct perfetto {
@@ -247,7 +248,7 @@ static void draw_counter(struct sink *sink, const struct counter *value)
     Pftrace__TrackEvent event = PFTRACE__TRACK_EVENT__INIT;
     Pftrace__Packet packet = PFTRACE__PACKET__INIT;
 
-    counter.unit = UNIT_BYTES;
+    counter.unit = value->unit ? UNIT_UNSPECIFIED : UNIT_BYTES;
     track.name = (char *)value->name;
     track.counter = &counter;
     if (is_new_track(perfetto, id))
@@ -255,7 +256,7 @@ static void draw_counter(struct sink *sink, const struct counter *value)
     event.type = PFTRACE__TRACK_EVENT__TYPE__COUNTER;
     event.track_uuid = global_id(perfetto, id);
     event.has_counter_value = true;
-    event.counter_value = (int64_t)value->bytes;
+    event.counter_value = (int64_t)value->value;
     packet.track_event = &event;
     perfetto_write(&perfetto->stream, value->time, &packet);
 }
@@ -264,6 +265,11 @@ static void on_resident(struct sink *sink, const struct resident *resident)
 {
     draw_counter(sink, &(struct counter){resident->process, RESIDENT_COUNTER, resident->time,
                                          resident->bytes});
+}
+
+static void on_gpu_reading(struct sink *sink, const struct gpu_reading *reading)
+{
+    counters_draw_gpu(sink, reading, draw_counter);
 }
 
 static void on_memory(struct sink *sink, const struct memory_state *state)
@@ -329,6 +335,7 @@ struct exporter *perfetto_exporter_new(const struct export_options *options, GEr
                                             .waking = on_waking,
                                             .mark = on_mark,
                                             .resident = on_resident,
+                                            .gpu_reading = on_gpu_reading,
                                             .memory = on_memory,
                                             .sample = on_sample,
                                             .gpu_work = on_gpu_work};

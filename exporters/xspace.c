@@ -198,7 +198,8 @@ static void on_mark(struct sink *sink, const struct mark *mark)
 static void draw_counter(struct sink *sink, const struct counter *counter)
 {
     g_autofree char *name = g_strdup_printf("%s of %u", counter->name, counter->process->pid);
-    struct span_arg value = {"bytes", ARG_UINT, .natural = counter->bytes};
+    struct span_arg value = {counter->unit ? counter->unit : "bytes", ARG_UINT,
+                             .natural = counter->value};
 
     add(sink, &(struct xspace_row){.track = COUNTERS_LINE, .place = XSPACE_REMARKS},
         &(struct xspace_event){name, counter->time, counter->time, &value, 1, 0});
@@ -208,6 +209,11 @@ static void on_resident(struct sink *sink, const struct resident *resident)
 {
     draw_counter(sink, &(struct counter){resident->process, RESIDENT_COUNTER, resident->time,
                                          resident->bytes});
+}
+
+static void on_gpu_reading(struct sink *sink, const struct gpu_reading *reading)
+{
+    counters_draw_gpu(sink, reading, draw_counter);
 }
 
 static void on_memory(struct sink *sink, const struct memory_state *state)
@@ -268,6 +274,7 @@ struct exporter *xspace_exporter_new(const struct export_options *options, GErro
                                           .sched_switch = on_switch,
                                           .mark = on_mark,
                                           .resident = on_resident,
+                                          .gpu_reading = on_gpu_reading,
                                           .memory = on_memory,
                                           .gpu_work = on_gpu_work};
     xspace->exporter.finish = finish;

@@ -89,6 +89,8 @@ enum record_type {
     RECORD_CHUNK = 53,   /* the first of each chunk; a reader checks it, and does not pass it on */
     RECORD_OFF_CPU = 54, /* a sample of a thread's time off its CPU; its time is the end of that */
     RECORD_COLLECTIVE_CALL = 55, /* the thread's next kernel of NCCL's is for this collective */
+    RECORD_GPU_STATE = 56,       /* of a GPU that a process uses; strings: its name and UUID */
+    RECORD_GPU_XID = 57,         /* an error that the driver reports of such a GPU */
 };
 
 /* The profiler whose trace a capture was made from. */
@@ -121,6 +123,36 @@ enum gpu_tracing {
     GPU_TRACING_RESUMED = 0,
     GPU_TRACING_PAUSED = 1, /* another profiler has CUPTI */
     GPU_TRACING_CUT = 2,    /* the process went before CUPTI had handed over its last records */
+};
+
+/* What NVML says of a GPU. */
+enum gpu_gauge {
+    GAUGE_USE = 0,   /* the percentage of the time in which a kernel ran */
+    GAUGE_CLOCK = 1, /* these two are of its cores, in MHz */
+    GAUGE_MAX_CLOCK = 2,
+    GAUGE_POWER = 3, /* these three are in mW */
+    GAUGE_POWER_LIMIT = 4,
+    GAUGE_DEFAULT_POWER_LIMIT = 5,
+    GAUGE_TEMPERATURE = 6, /* in degrees Celsius */
+    GAUGE_SLOWDOWNS = 7,   /* bits of enum gpu_slowdown, among NVML's other reasons */
+    GAUGE_CORRECTED = 8,   /* these two count ECC errors since the driver was loaded */
+    GAUGE_UNCORRECTED = 9,
+    GAUGE_COUNT,
+};
+
+/* Why its clock is held down, as NVML numbers it. */
+enum gpu_slowdown {
+    SLOWDOWN_POWER_CAP = 0x4,
+    SLOWDOWN_HARDWARE = 0x8,
+    SLOWDOWN_SOFTWARE_THERMAL = 0x20,
+    SLOWDOWN_HARDWARE_THERMAL = 0x40,
+    SLOWDOWN_POWER_BRAKE = 0x80,
+};
+
+enum gpu_fault {
+    GPU_FAULT_LOST = 1,
+    GPU_FAULT_NEEDS_RESET = 2,
+    GPU_FAULT_REMAPPING = 4, /* a bad row of its memory could not be replaced */
 };
 
 enum buffer_kind {
@@ -482,6 +514,17 @@ struct record {
         struct {
             uint64_t pid, state; /* enum gpu_tracing */
         } gpu_tracing;
+        struct {
+            uint64_t pid, index;  /* which is NVML's, and not the process's ordinal */
+            uint64_t round;       /* the same for each process that shares the reading */
+            uint64_t is_presumed; /* NVML does not say which processes use it */
+            uint64_t silent_ns;   /* for which NVML has not answered; there are no gauges then */
+            uint64_t faults;      /* bits of enum gpu_fault */
+            uint64_t gauges[GAUGE_COUNT]; /* each plus 1, or 0 if it is not known */
+        } gpu_state;
+        struct {
+            uint64_t pid, index, code;
+        } gpu_xid;
         struct {
             uint64_t pid, tid, object;
             uint64_t moved_from; /* 0 at its end, when the GPU has done the work */

@@ -9,7 +9,7 @@ FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 CALLS := $(BUILD)/tests/e2e/jobs/calls
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 C_FILES = $(shell find bpf vmlinux include user exporters tests -name '*.[ch]' -o -name '*.cc')
-TIDY_TARGETS := $(addprefix tidy/,$(SOURCES) $(BPF_SOURCES) $(wildcard user/helper/*/*.c) $(wildcard tests/*/*.c tests/cuda/*/*.c))
+TIDY_TARGETS := $(addprefix tidy/,$(SOURCES) $(BPF_SOURCES) $(wildcard user/helper/*/*.c user/nvml/*/*.c) $(wildcard tests/*/*.c tests/cuda/*/*.c))
 IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 export PYTHONDONTWRITEBYTECODE := 1
 

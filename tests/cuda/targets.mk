@@ -8,7 +8,7 @@ CUDA_HEADERS_13 = -isystem $(NVIDIA)/cu13/include
 STANDIN_OPTIONS = -D_GNU_SOURCE -Iinclude -Iuser $(CUDA_HEADERS_$*) -Wall -Wextra -Wno-unused-parameter \
 	-Wno-missing-field-initializers -Werror -O1 -g -fPIC -fno-omit-frame-pointer -fcf-protection=none -shared
 STANDIN_SOURCES := $(wildcard tests/cuda/*/*.c)
-STANDINS := build/cuda12/done build/standin-gpu build/standin-torch
+STANDINS := build/cuda12/done build/standin-gpu build/standin-torch build/standin-nvml.so
 
 # A library's name, and its sources.
 standin = $(CC) $(STANDIN_OPTIONS) -Wl,-soname,$1 -o $(@D)/$1 $(addprefix tests/cuda/,$2)
@@ -29,6 +29,10 @@ build/cuda%/done: $(STANDIN_SOURCES) $(wildcard tests/cuda/*.[ch] tests/cuda/*/*
 	@$(call on_driver,libcublasLt.so.$*,libraries/cublas.c)
 	@$(call on_driver,libnccl.so.2,libraries/nccl.c)
 	@touch $@
+
+build/standin-nvml.so: $(wildcard tests/cuda/libraries/nvml*.c) user/nvml/program/nvml_abi.h include/capture_format.h
+	@echo "cc      $@"
+	@$(CC) $(STANDIN_OPTIONS) $(CUDA_HEADERS_13) -o $@ $(filter %.c,$^)
 
 build/standin-gpu: build/cuda13/done tests/cuda/make-rig
 	@tests/cuda/make-rig $(VENV)/python $@

@@ -27,6 +27,7 @@ struct live_process {
     GHashTable *run_queues; /* tid to its wait as last read; NULL before the first reading */
     struct step_meter steps;
     struct memory_state *memory[MEMORY_PART_COUNT]; /* or NULL */
+    struct gpu_reading *gpus[MAX_HEALTH_GPUS];      /* or NULL */
 };
 
 struct live_metrics {
@@ -69,6 +70,10 @@ static void free_process(void *data)
 
     for (size_t part = 0; part < MEMORY_PART_COUNT; part++)
         forget_memory(measured, part);
+    for (size_t i = 0; i < MAX_HEALTH_GPUS; i++) {
+        g_ptr_array_remove_fast(measured->job->gpus, measured->gpus[i]);
+        g_free(measured->gpus[i]);
+    }
     markers_free(measured->steps.markers);
     metrics_leave(measured->job);
     g_hash_table_unref(measured->modules);
@@ -255,6 +260,28 @@ static void on_memory(struct sink *sink, const struct memory_state *state)
                     measured->memory[state->part] = memory_state_copy(state));
 }
 
+static void on_gpu_reading(struct sink *sink, const struct gpu_reading *reading)
+{
+    struct live_process *measured = find_process(sink, reading->process);
+
+    if (!measured)
+        return;
+    if (!measured->gpus[reading->index])
+        g_ptr_array_add(measured->job->gpus,
+                        measured->gpus[reading->index] = g_new(struct gpu_reading, 1));
+    *measured->gpus[reading->index] = *reading;
+}
+
+static void on_gpu_xid(struct sink *sink, const struct gpu_xid *xid)
+{
+    struct live_process *measured = find_process(sink, xid->process);
+
+    if (measured && gpu_xid_meaning(xid->code))
+        measured->job->hardware_xids++;
+    else if (measured)
+        measured->job->other_xids++;
+}
+
 /* JAX raises an exception, so the job may well end without a signal. */
 static void on_failed_allocation(struct sink *sink, const struct failed_allocation *failure)
 {
@@ -306,7 +333,8 @@ static bool is_needed(const struct record *record)
                      record->type == RECORD_READING || record->type == RECORD_RESERVATION ||
                      record->type == RECORD_LAPSE ||
                      (record->type >= RECORD_ARRAYS && record->type <= RECORD_MEMORY) ||
-                     record->type == RECORD_EXHAUSTED;
+                     record->type == RECORD_EXHAUSTED || record->type == RECORD_GPU_STATE ||
+                     record->type == RECORD_GPU_XID;
 }
 
 static void write_record(struct record_output *output, const struct record *record)
@@ -356,6 +384,8 @@ struct live_metrics *live_metrics_new(void)
                                .completion = on_completion,
                                .memory = on_memory,
                                .memory_failed = on_memory,
+                               .gpu_reading = on_gpu_reading,
+                               .gpu_xid = on_gpu_xid,
                                .failed_allocation = on_failed_allocation};
     live->sinks[0] = &live->sink;
     live->processes = g_hash_table_new_full(NULL, NULL, NULL, free_process);

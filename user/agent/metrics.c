@@ -14,6 +14,7 @@
 #define MAX_LABEL_SIZE 128
 #define MAX_PARTS 64
 #define MAX_MEMORY_SERIES 64
+#define GPU_READING_LIFE (75 * NS_PER_SECOND) /* over twice the longest time between two */
 #define OTHER "(other)"
 #define OTHER_MODULE "module=\"" OTHER "\""
 
@@ -38,6 +39,7 @@ static struct job_metrics *new_part(struct credentials credentials)
     *part = (struct job_metrics){
         .credentials = credentials,
         .memory = g_ptr_array_new(),
+        .gpus = g_ptr_array_new(),
         .modules = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
     return part;
 }
@@ -48,6 +50,7 @@ static void free_part(void *data)
 
     g_hash_table_unref(part->modules);
     g_ptr_array_unref(part->memory);
+    g_ptr_array_unref(part->gpus);
     g_free(part);
 }
 
@@ -167,6 +170,9 @@ static void add_part(struct job_metrics *sum, const struct job_metrics *part)
     sum->step_ns += part->step_ns;
     sum->uncounted_ns += part->uncounted_ns;
     g_ptr_array_extend(sum->memory, part->memory, NULL, NULL);
+    sum->hardware_xids += part->hardware_xids;
+    sum->other_xids += part->other_xids;
+    g_ptr_array_extend(sum->gpus, part->gpus, NULL, NULL);
     g_hash_table_foreach(part->modules, add_module, sum);
     while ((lightest = find_lightest(sum, MAX_METRIC_MODULES + 1, &weight))) {
         add_module(OTHER_MODULE, g_hash_table_lookup(sum->modules, lightest), sum);
@@ -305,6 +311,15 @@ enum family {
     ALLOCATOR_BYTES,
     ALLOCATOR_RETRIES,
     EXECUTABLES,
+    GPU_USE,
+    GPU_CLOCK,
+    GPU_POWER,
+    GPU_TEMPERATURE,
+    GPU_THROTTLED,
+    GPU_ECC_ERRORS,
+    GPU_FAULT,
+    GPU_SILENCE,
+    GPU_XIDS,
     LOST,
     GAPS,
     OVERHEAD,
@@ -340,6 +355,16 @@ static const struct {
     {"jitscope_allocator_retries", "gauge",
      "How often it has had to empty its cache and try again."},
     {"jitscope_executables", "gauge", "Live executables."},
+    {"jitscope_gpu_use_ratio", "gauge", "The share of the time in which a kernel ran."},
+    {"jitscope_gpu_clock_hertz", "gauge", "The clock of a GPU's cores."},
+    {"jitscope_gpu_power_watts", "gauge", "What it draws, and its limit."},
+    {"jitscope_gpu_temperature_celsius", "gauge", "Its temperature."},
+    {"jitscope_gpu_throttled", "gauge", "Whether it is busy and its clock is held down."},
+    {"jitscope_gpu_ecc_errors_total", "counter", "Its ECC errors since the driver was loaded."},
+    {"jitscope_gpu_fault", "gauge",
+     "Whether it is lost, needs a reset, or has failed to remap a row."},
+    {"jitscope_gpu_silent_seconds", "gauge", "For how long NVML has not answered about it."},
+    {"jitscope_gpu_xids_total", "counter", "Xid events, once for each process that used the GPU."},
     {"jitscope_lost_total", "counter", "What the agent could not keep up with."},
     {"jitscope_gap_seconds_total", "counter", "Time that is missing from the flight recorder."},
     {"jitscope_overhead_seconds_total", "counter", "The estimated delay of the worst-hit job."},
@@ -455,6 +480,56 @@ static void put_memory(GString **texts, const char *job_labels, const struct job
         put(texts, EXECUTABLES, "", job_labels, "", (double)executables);
 }
 
+static void put_gpu(GString **texts, const char *job_labels, const struct gpu_reading *reading)
+{
+    static const struct {
+        enum gpu_gauge gauge;
+        enum family family;
+        const char *more;
+        double scale;
+    } series[] = {
+        {GAUGE_USE, GPU_USE, "", 0.01},
+        {GAUGE_CLOCK, GPU_CLOCK, "kind=\"present\"", 1e6},
+        {GAUGE_MAX_CLOCK, GPU_CLOCK, "kind=\"max\"", 1e6},
+        {GAUGE_POWER, GPU_POWER, "kind=\"drawn\"", 0.001},
+        {GAUGE_POWER_LIMIT, GPU_POWER, "kind=\"limit\"", 0.001},
+        {GAUGE_TEMPERATURE, GPU_TEMPERATURE, "", 1},
+        {GAUGE_CORRECTED, GPU_ECC_ERRORS, "kind=\"corrected\"", 1},
+        {GAUGE_UNCORRECTED, GPU_ECC_ERRORS, "kind=\"uncorrected\"", 1},
+    };
+    g_autofree char *labels = g_strdup_printf("%s,gpu=\"%u\"", job_labels, reading->index);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(series); i++)
+        if (gpu_knows(reading, series[i].gauge))
+            put(texts, series[i].family, "", labels, series[i].more,
+                (double)gpu_gauge(reading, series[i].gauge) * series[i].scale);
+    for (enum gpu_throttle cause = THROTTLE_NONE + 1;
+         gpu_knows(reading, GAUGE_SLOWDOWNS) && cause < THROTTLE_COUNT; cause++) {
+        g_autofree char *more = g_strdup_printf("cause=\"%s\"", gpu_throttle_name(cause));
+
+        put(texts, GPU_THROTTLED, "", labels, more, gpu_throttle_of(reading) == cause);
+    }
+    put(texts, GPU_FAULT, "", labels, "", gpu_fault_meaning(reading->faults) != NULL);
+    put(texts, GPU_SILENCE, "", labels, "", (double)reading->silent_ns / 1e9);
+}
+
+/* Several of a job's processes may use one GPU. */
+static void put_gpus(GString **texts, const char *job_labels, const struct job_metrics *job)
+{
+    const struct gpu_reading *latest[MAX_HEALTH_GPUS] = {0};
+
+    EACH (const struct gpu_reading, reading, job->gpus)
+        if (!latest[reading->index] || reading->time > latest[reading->index]->time)
+            latest[reading->index] = reading;
+    for (size_t i = 0; i < MAX_HEALTH_GPUS; i++)
+        if (latest[i] && clock_now() < latest[i]->time + GPU_READING_LIFE)
+            put_gpu(texts, job_labels, latest[i]);
+    if (job->gpus->len || job->hardware_xids || job->other_xids) {
+        put(texts, GPU_XIDS, "", job_labels, "kind=\"hardware\"", (double)job->hardware_xids);
+        put(texts, GPU_XIDS, "", job_labels, "kind=\"other\"", (double)job->other_xids);
+    }
+}
+
 /* The series of the main processes are there from the start, so that a first death is a rise. */
 static void put_deaths(GString **texts, const char *job_labels, const struct job_metrics *job)
 {
@@ -480,6 +555,7 @@ static void put_job(GString **texts, const char *job_labels, const struct job_me
     put(texts, PROCESSES, "", job_labels, "", (double)job->processes);
     put_deaths(texts, job_labels, job);
     put_memory(texts, job_labels, job);
+    put_gpus(texts, job_labels, job);
     put_histogram(texts, STEPS, job_labels, &job->steps);
     put(texts, STEP_COUNT, "", job_labels, "", (double)job->step_count);
     put(texts, STEP_TIME, "", job_labels, "", (double)job->step_ns / 1e9);

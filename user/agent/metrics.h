@@ -6,7 +6,7 @@
  * and a viewer gets the sum of the parts that it may see. */
 #pragma once
 
-#include "model/timeline.h"
+#include "model/gpu_health.h"
 
 #define MAX_METRIC_JOBS 100
 #define MAX_METRIC_MODULES 16
@@ -45,6 +45,9 @@ struct job_metrics {
     uint64_t step_count;
     uint64_t step_ns;
     uint64_t uncounted_ns;
+    uint64_t hardware_xids;
+    uint64_t other_xids;
+    GPtrArray *gpus; /* the latest struct gpu_reading of each process's GPUs, which it borrows */
     GHashTable *modules; /* by their label */
     GPtrArray
         *memory; /* the latest struct memory_state of each part of each process, which it borrows */

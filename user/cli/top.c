@@ -57,6 +57,8 @@ static bool print_frames(struct session *session, GError **error)
         if (!session->tables)
             continue;
         puts(session->tables->title);
+        for (char **line = session->tables->gpus; line && *line; line++)
+            printf("%s%s\n", line == session->tables->gpus ? "\n" : "", *line);
         for (size_t pane = 0; pane < PANE_COUNT; pane++) {
             char **lines = session->tables->panes[pane].lines;
 

@@ -5,6 +5,7 @@
 
 #define FINDINGS(ROW)                                                                              \
     ROW(out_of_memory, recording)                                                                  \
+    ROW(gpu_unhealthy, recording)                                                                  \
     ROW(hang, job)                                                                                 \
     ROW(straggler, job)                                                                            \
     ROW(recompiling, driver)                                                                       \

@@ -328,6 +328,9 @@ struct gpu_device {
     struct device_work *work; /* private */
 };
 
+struct gpu_reading; /* these two are in model/gpu_health.h */
+struct gpu_xid;
+
 /* A kernel, a copy or a memset. These are handed over late, and mostly in the order that they
  * began. */
 struct gpu_work {
@@ -457,6 +460,7 @@ struct timeline {
     GPtrArray *traced_annotations; /* the first few names */
     GHashTable *neighbours;        /* a pid to its struct other_process */
     GPtrArray *gpus;
+    GPtrArray *gpu_health; /* see model/gpu_health.h */
     struct gpu_activity *gpu_activity;
     struct programs *programs;
     struct source_texts *source_texts;
@@ -488,6 +492,8 @@ struct sink {
     void (*collective)(struct sink *sink, const struct collective *collective);
     void (*final_state)(struct sink *sink, const struct final_state *final_state);
     void (*resident)(struct sink *sink, const struct resident *resident);
+    void (*gpu_reading)(struct sink *sink, const struct gpu_reading *reading);
+    void (*gpu_xid)(struct sink *sink, const struct gpu_xid *xid); /* also drawn, as a mark */
     void (*memory)(struct sink *sink, const struct memory_state *state);
     void (*memory_failed)(struct sink *sink, const struct memory_state *state);
     void (*memory_withdrawn)(struct sink *sink, const struct process *process); /* all so far */

@@ -12,6 +12,7 @@ struct probing {
     struct helpers *helpers; /* or NULL */
     bool compiles_only;
     struct memory_watch *memory; /* or NULL */
+    struct gpu_watch *gpus;      /* or NULL */
 };
 
 struct probe_groups;

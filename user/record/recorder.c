@@ -11,6 +11,7 @@
 #include "kernel/keeper.h"
 #include "kernel/requirements.h"
 #include "record/fork_guard.h"
+#include "record/gpu_watch.h"
 #include "record/helpers.h"
 #include "record/memory_watch.h"
 #include "record/pacer.h"
@@ -348,6 +349,7 @@ static void offer_without_bpf(struct recorder *recorder, pid_t pid)
     inspection_keep(inspection, facts.counts->leases);
     write_threads(recorder, pid);
     helpers_offer(recorder->probing.helpers, &(struct loader_target){.pid = pid}, &facts);
+    gpu_watch_offer(recorder->probing.gpus, pid, inspection->mappings);
     process_counts_release(facts.counts);
 }
 
@@ -374,6 +376,8 @@ bool recorder_start(struct recorder *recorder, struct record_output *output, GEr
     if (!begin_output(recorder, output, error))
         return false;
     recorder->probing.helpers = helpers_new(&helper_options, recorder->drain);
+    if (!options->stacks_only)
+        recorder->probing.gpus = gpu_watch_new(recorder->drain, options->governor.is_background);
     if (options->helper_only) {
         drain_notice(recorder->drain, "helper_only",
                      "--helper-only records no launches, samples or scheduling, "
@@ -393,7 +397,8 @@ bool recorder_start(struct recorder *recorder, struct record_output *output, GEr
         pacer_governor(recorder->pacer),
         recorder->probing.helpers,
         options->stacks_only,
-        options->stacks_only ? NULL : memory_watch_new(recorder->drain, &options->governor)};
+        options->stacks_only ? NULL : memory_watch_new(recorder->drain, &options->governor),
+        recorder->probing.gpus};
     recorder->tracker =
         tracker_new(&recorder->probing, recorder->inspector, recorder->options.native_probes);
     recorder->processes = 1;
@@ -449,6 +454,7 @@ void recorder_stop(struct recorder *recorder)
     struct record stop = {.type = RECORD_STOP};
 
     stop_tracking(recorder);
+    g_clear_pointer(&recorder->probing.gpus, gpu_watch_free);
     helpers_finish(g_steal_pointer(&recorder->probing.helpers));
     if (recorder->loader) {
         if (loader_lapsed_at(recorder->loader) && !recorder->is_broken)
@@ -475,6 +481,7 @@ void recorder_stop(struct recorder *recorder)
 void recorder_free(struct recorder *recorder)
 {
     stop_tracking(recorder);
+    g_clear_pointer(&recorder->probing.gpus, gpu_watch_free);
     helpers_finish(g_steal_pointer(&recorder->probing.helpers));
     tracker_free(recorder->tracker);
     memory_watch_finish(recorder->probing.memory);

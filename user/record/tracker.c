@@ -6,6 +6,7 @@
 #include "capture/identity.h"
 #include "kernel/native_probe.h"
 #include "record/fork_guard.h"
+#include "record/gpu_watch.h"
 #include "record/helpers.h"
 #include "record/memory_watch.h"
 #include "record/snapshot.h"
@@ -62,6 +63,7 @@ static void free_tracked(void *data)
     struct tracked *process = data;
 
     helpers_withdraw(process->probing->helpers, &process->target);
+    gpu_watch_withdraw(process->probing->gpus, process->target.pid);
     memory_watch_withdraw(process->probing->memory, process->facts.counts);
     probe_groups_free(process->probes);
     EACH_FRAMEWORK (id, counters)
@@ -222,6 +224,7 @@ static void probe_new_code(struct tracker *tracker, struct tracked *process)
     tracker->has_seen_job |= inspection->is_job;
     tracker->native_seen |= inspection->native_found;
     helpers_offer(process->probing->helpers, &process->target, &process->facts);
+    gpu_watch_offer(process->probing->gpus, pid, inspection->mappings);
     for (size_t i = 0; i < inspection->notices->len; i++)
         drain_record(tracker->drain, inspection->notices->pdata[i]);
 }

@@ -176,7 +176,7 @@ static bool keeps_strings(uint64_t type)
         /* These hold names, shapes and jitscope's own words. */
         RECORD_START, RECORD_NOTICE, RECORD_WINDOW, RECORD_FRAME, RECORD_OP, RECORD_OP_MEMBER,
         RECORD_THREAD_LABEL, RECORD_GPU_DEVICE, RECORD_IDENTITY, RECORD_LAUNCHES, RECORD_ARRAYS,
-        RECORD_ALLOCATOR, RECORD_PLAN, RECORD_BUFFER, RECORD_COLLECTIVE_CALL,
+        RECORD_ALLOCATOR, RECORD_PLAN, RECORD_BUFFER, RECORD_COLLECTIVE_CALL, RECORD_GPU_STATE,
         /* These are redacted where they are written, or are in no output. */
         RECORD_SOURCE, RECORD_HLO, RECORD_RANK};
 

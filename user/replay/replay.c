@@ -11,6 +11,7 @@
 #include "replay/gpu/gpu_devices.h"
 #include "replay/gpu/gpu_queue.h"
 #include "replay/gpu/gpu_work.h"
+#include "replay/gpu_readings.h"
 #include "replay/lifecycle.h"
 #include "replay/memory.h"
 #include "replay/notices.h"
@@ -123,6 +124,8 @@ static const struct {
     [RECORD_READING] = {.take = launches_take_reading},
     [RECORD_RANK] = {.take = collectives_take_rank, .needs_pid = true},
     [RECORD_RESIDENT] = {.take = take_resident},
+    [RECORD_GPU_STATE] = {.take = gpu_readings_take_state, .needs_pid = true},
+    [RECORD_GPU_XID] = {.take = gpu_readings_take_xid, .needs_pid = true},
     [RECORD_ARRAYS] = {.take = memory_take_part},
     [RECORD_ALLOCATOR] = {.take = memory_take_part},
     [RECORD_MEMORY] = {.take = memory_take_part},
@@ -175,6 +178,7 @@ static struct timeline *timeline_new(const struct record *start, char *const *us
     timeline->notices = g_ptr_array_new_with_free_func(g_free);
     timeline->traced_annotations = g_ptr_array_new_with_free_func(g_free);
     timeline->gpus = g_ptr_array_new_with_free_func(gpu_free_device);
+    timeline->gpu_health = g_ptr_array_new_with_free_func(g_free);
     timeline->neighbours = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     timeline->gpu_activity = gpu_activity_new();
     timeline->lapses = busy_time_new(MAX_LAPSES);
@@ -312,6 +316,7 @@ void timeline_free(struct timeline *timeline)
     g_ptr_array_unref(timeline->notices);
     g_ptr_array_unref(timeline->traced_annotations);
     g_ptr_array_unref(timeline->gpus);
+    g_ptr_array_unref(timeline->gpu_health);
     g_hash_table_unref(timeline->neighbours);
     gpu_activity_free(timeline->gpu_activity);
     busy_time_free(timeline->lapses);

@@ -93,6 +93,18 @@ static char *describe_place(const struct screen *screen)
     return text_for_terminal(text);
 }
 
+/* Draws them just above that row, and returns the first row that they take. */
+static int draw_gpus(char **lines, int bottom)
+{
+    int count = lines ? MIN((int)g_strv_length(lines), LINES / 3 + 1) : 0;
+
+    if (count < 2)
+        return bottom;
+    for (int i = 0; i < count; i++)
+        draw_line(bottom - count + i, lines[i], i ? A_NORMAL : A_BOLD);
+    return bottom - count - 1;
+}
+
 void screen_draw(struct screen *screen, const struct top_tables *tables)
 {
     g_autofree char *place = describe_place(screen);
@@ -102,6 +114,7 @@ void screen_draw(struct screen *screen, const struct top_tables *tables)
     if (tables) {
         int upper = MIN((int)tables->panes[PANE_PROCESSES].keys->len + 1, MAX((LINES - 5) / 3, 2));
         int bottom = LINES - 1 - (tables->notice != NULL);
+        int end = draw_gpus(tables->gpus, bottom);
 
         draw_pane(&tables->panes[PANE_PROCESSES], 1, upper, &screen->cursors[0],
                   !screen->is_in_lower);
@@ -110,7 +123,7 @@ void screen_draw(struct screen *screen, const struct top_tables *tables)
                       ? place
                       : "No process has loaded jaxlib or PyTorch.",
                   A_UNDERLINE);
-        draw_pane(&tables->panes[screen->lower], upper + 3, bottom - upper - 3, &screen->cursors[1],
+        draw_pane(&tables->panes[screen->lower], upper + 3, end - upper - 3, &screen->cursors[1],
                   screen->is_in_lower);
         if (tables->notice)
             draw_line(bottom, tables->notice, A_NORMAL);

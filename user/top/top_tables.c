@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "capture/flight.h"
 #include "replay/replay.h"
+#include "top/gpu_table.h"
 
 #define MAX_ROWS 500
 #define RECENT_NS 250000000
@@ -121,7 +122,7 @@ static void add_megabytes(struct table *table, uint64_t bytes, bool is_known)
         table_add(table, "-");
 }
 
-static void fill_pane(struct top_pane *pane, const struct table *table)
+static char **split_into_lines(const struct table *table)
 {
     g_autofree char *text = NULL;
     size_t size;
@@ -130,7 +131,7 @@ static void fill_pane(struct top_pane *pane, const struct table *table)
     table_print(table, file);
     fclose(file);
     text[size - 1] = '\0';
-    pane->lines = g_strsplit(text, "\n", -1);
+    return g_strsplit(text, "\n", -1);
 }
 
 static int larger_first(double a, double b)
@@ -207,7 +208,7 @@ static void list_processes(struct top_pane *pane, struct filter *filter,
         table_add(table, "%s", *place ? place : "-");
         table_add(table, "%.200s", row->command);
     }
-    fill_pane(pane, table);
+    pane->lines = split_into_lines(table);
 }
 
 static int compare_modules(const void *left, const void *right, void *order)
@@ -259,7 +260,7 @@ static void list_view(struct top_pane *pane, const struct view *view, const stru
                                                                   : ""));
         view->add_cells(rows->pdata[i], table);
     }
-    fill_pane(pane, table);
+    pane->lines = split_into_lines(table);
 }
 
 static char *pick_notice(const struct timeline *timeline)
@@ -298,6 +299,7 @@ struct top_tables *top_tables_new(struct capture_reader *reader, const struct fo
     struct top_tables *tables = g_new0(struct top_tables, 1);
     g_autofree char *length = text_from_duration(timeline->end - timeline->begin);
     g_autofree char *host = text_for_terminal(timeline->host);
+    g_autoptr(Table) gpus = gpu_table_new(timeline);
 
     for (size_t i = 0; i < PANE_COUNT; i++) {
         tables->panes[i].keys = g_ptr_array_new_with_free_func(g_free);
@@ -310,6 +312,7 @@ struct top_tables *top_tables_new(struct capture_reader *reader, const struct fo
         g_strdup_printf("The last %s on %s: %" PRIu64 " samples, overhead ~%.1f%%", length, host,
                         timeline->quality.samples, 100 * MAX(timeline->quality.overhead, 0));
     tables->notice = pick_notice(timeline);
+    tables->gpus = gpus ? split_into_lines(gpus) : NULL;
     return tables;
 }
 
@@ -323,5 +326,6 @@ void top_tables_free(struct top_tables *tables)
     }
     g_free(tables->title);
     g_free(tables->notice);
+    g_strfreev(tables->gpus);
     g_free(tables);
 }

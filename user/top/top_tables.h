@@ -34,6 +34,7 @@ struct top_pane {
 struct top_tables {
     char *title;
     char *notice; /* or NULL */
+    char **gpus;  /* the headings and a line for each, or NULL */
     struct top_pane panes[PANE_COUNT];
 };
 

@@ -17,6 +17,7 @@ PATIENCE = int(os.environ.get("PATIENCE", 120))  # seconds; only a hang takes th
 
 # The tests choose for themselves whether jitscope seems to run under sudo.
 ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(("SUDO_", "JITSCOPE_"))}
+ENVIRONMENT["JITSCOPE_NVML"] = ""  # a test that wants NVML names the stand-in
 
 
 def wait_until(condition):
