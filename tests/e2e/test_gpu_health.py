@@ -227,6 +227,24 @@ def test_a_gpu_whose_users_are_not_known_says_so(lab, nvml, pid):
     assert finding(folder)["evidence"].endswith("NVML did not say whether the job uses it.")
 
 
+def test_in_a_pid_namespace_the_hosts_pids_leave_the_users_in_doubt(lab, nvml):
+    nvml.set(HOT | {"pid": 4_000_000}, HOT)
+    code = f"import ctypes, time; ctypes.CDLL('{ROOT}/build/cuda13/libcuda.so.1'); time.sleep(3.5)"
+    folder = lab.folder()
+    inside = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    jitscope("record", "-o", folder, "--", lab.python, "-c", code, env=nvml.env, prefix=inside)
+    evidence = finding(folder)["evidence"]
+    assert "NVML did not say" in evidence and "GPU 0" in evidence and "GPU 1" not in evidence
+
+
+def test_the_library_is_not_sought_where_the_job_would_seek_it(lab, nvml, pid):
+    nvml.set({"pid": pid})
+    env = {"JITSCOPE_NVML": nvml.library.name, "LD_LIBRARY_PATH": str(nvml.library.parent)}
+    folder = lab.folder()
+    jitscope("record", "-p", pid, "-d", "1s", "-o", folder, env=env)
+    assert "no_nvml" in notice_kinds(folder)
+
+
 def test_top_shows_the_gpus_in_use(nvml, pid):
     nvml.set({"pid": 1}, {"pid": pid} | HOT)
     lines = jitscope("top", "-p", pid, "-d", "2s", env=nvml.env).stdout.splitlines()
@@ -249,4 +267,5 @@ def test_the_agent_shows_a_gpu_only_to_those_who_could_debug_its_user(lab, nvml)
     wait_until(lambda: agent.metric("jitscope_gpu_xids_total", "hardware") == 1)
     with as_user(60001):
         assert b'gpu="' not in agent.get("/metrics")
-    assert "Xid 48" in finding(agent.dump(lab.folder()))["evidence"]
+    found = wait_until(lambda: finding(agent.dump(lab.folder())))  # once its log is flushed
+    assert "Xid 48" in found["evidence"]

@@ -73,7 +73,7 @@ static void match_users(struct gpu_watch *watch, struct session *session,
     EACH_PAIR (&pid, uint64_t, gpus, watch->users) {
         if (lists(reading, GPOINTER_TO_INT(pid)))
             *gpus |= bit;
-        else if (reading->lists_users && !reading->faults)
+        else if (reading->lists_users && !(reading->faults & GPU_FAULT_LOST))
             *gpus &= ~bit;
         session->has_matched |= *gpus != 0;
     }

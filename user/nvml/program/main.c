@@ -65,7 +65,7 @@ static bool succeeds(struct nvml_message *message, int status)
 }
 
 #define READ(gauge, value, ...)                                                                    \
-    message->gauges[gauge] = succeeds(message, CALL(__VA_ARGS__)) ? (uint64_t)(value) + 1 : 0
+    (message->gauges[gauge] = succeeds(message, CALL(__VA_ARGS__)) ? (uint64_t)(value) + 1 : 0)
 
 static void read_gauges(gpu_handle gpu, struct nvml_message *message)
 {
