@@ -336,6 +336,9 @@ struct collective_site {
     uint32_t ranks;              /* or 0 */
 };
 
+struct gpu_reading; /* these two are in model/gpu_health.h */
+struct gpu_xid;
+
 /* A kernel, a copy or a memset. These are handed over late, and mostly in the order that they
  * began. */
 struct gpu_work {
@@ -470,6 +473,7 @@ struct timeline {
     GHashTable *neighbours;        /* a pid to its struct other_process */
     GPtrArray *gpus;
     GHashTable *collective_sites;
+    GPtrArray *gpu_health; /* see model/gpu_health.h */
     struct gpu_activity *gpu_activity;
     struct programs *programs;
     struct source_texts *source_texts;
@@ -501,6 +505,8 @@ struct sink {
     void (*collective)(struct sink *sink, const struct collective *collective);
     void (*final_state)(struct sink *sink, const struct final_state *final_state);
     void (*resident)(struct sink *sink, const struct resident *resident);
+    void (*gpu_reading)(struct sink *sink, const struct gpu_reading *reading);
+    void (*gpu_xid)(struct sink *sink, const struct gpu_xid *xid); /* also drawn, as a mark */
     void (*memory)(struct sink *sink, const struct memory_state *state);
     void (*memory_failed)(struct sink *sink, const struct memory_state *state);
     void (*memory_withdrawn)(struct sink *sink, const struct process *process); /* all so far */
