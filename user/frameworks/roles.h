@@ -58,7 +58,8 @@ struct stack_owner {
 
 /* Runs ops on the host's threads. */
 struct op_runtime {
-    /* Returns false if the stack is none of its business. The table's last row is asked first. */
+    /* Returns false if the stack is none of its business. The last row of table.h is asked first.
+     */
     bool (*attribute)(void *state, const struct unwound_stack *stack, struct stack_owner *owner);
     /* As the interpreter's, which is asked first. */
     enum wait_reason (*explain_futex)(void *state, const struct unwound_stack *stack,

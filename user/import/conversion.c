@@ -7,7 +7,6 @@
 #include "version.h"
 
 #define FIRST_TIME NS_PER_SECOND /* on the capture's clock */
-#define EARLIEST_UNIX_TIME (1000000000 * NS_PER_SECOND)
 
 struct gap {
     const struct trace_process *process;

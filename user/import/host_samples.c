@@ -136,14 +136,16 @@ static void write_sample(struct host_threads *threads, struct host_thread *work,
 
 void host_samples_write(struct host_threads *threads, uint64_t time)
 {
-    const struct trace_process *process = NULL;
+    uint32_t pid = 0; /* that `holder` is for */
     const struct host_thread *holder = NULL;
 
     EACH (struct host_thread, work, threads->active) {
         if (work->waiting_since || !(work->open->len || work->thread->runs_python))
             continue;
-        if (work->thread->has_python && work->thread->process != process)
-            holder = find_holder(threads, process = work->thread->process, time);
+        if (work->thread->has_python && work->thread->process->pid != pid) {
+            pid = work->thread->process->pid;
+            holder = find_holder(threads, work->thread->process, time);
+        }
         write_sample(threads, work, holder, time);
     }
 }

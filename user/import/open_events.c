@@ -20,7 +20,7 @@ struct context open_events_context(struct host_threads *threads, struct host_thr
     for (; work->known < count; work->known++) {
         struct open_event *open = OPEN(work, work->known);
         struct context outer =
-            work->known ? open[-1].context : open_events_context(threads, work, 0);
+            work->known ? open[-1].context : context_of_thread(threads->converter, work->thread);
         const struct forward *forward = open->event.kind == EVENT_BACKWARD && open->event.key
                                             ? open_events_forward(&open->event)
                                             : NULL;

@@ -61,14 +61,12 @@ void trace_begin(struct trace *trace, int scratch)
     trace->spool = spool_new(scratch, SPOOL_MEMORY);
 }
 
-const char *trace_text(struct trace *trace, const char *text)
+static const char *keep_text(struct trace *trace, const char *text)
 {
     char *known = g_hash_table_lookup(trace->known_texts, text);
 
     if (known)
         return known;
-    if (strlen(text) > RECORD_MAX_STRING_SIZE)
-        return trace_sized_text(trace, text, RECORD_MAX_STRING_SIZE);
     if (trace->text_bytes > MAX_TEXT_BYTES) {
         trace->is_full = true;
         return *text ? "(too many names)" : "";
@@ -84,7 +82,14 @@ const char *trace_sized_text(struct trace *trace, const char *text, size_t size)
     char copy[RECORD_MAX_STRING_SIZE + 1];
 
     *(char *)mempcpy(copy, text, MIN(size, RECORD_MAX_STRING_SIZE)) = '\0';
-    return trace_text(trace, copy);
+    return keep_text(trace, copy);
+}
+
+const char *trace_text(struct trace *trace, const char *text)
+{
+    return strlen(text) > RECORD_MAX_STRING_SIZE
+               ? trace_sized_text(trace, text, RECORD_MAX_STRING_SIZE)
+               : keep_text(trace, text);
 }
 
 static guint hash_op(const void *data)

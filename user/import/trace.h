@@ -8,6 +8,8 @@
 #include "base/spool.h"
 #include "capture_format.h"
 
+#define EARLIEST_UNIX_TIME (1000000000 * NS_PER_SECOND) /* an earlier time has no date */
+
 enum event_kind {
     /* These are on a thread. */
     EVENT_PYTHON,   /* a call of a function: see python_names.h */

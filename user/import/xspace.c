@@ -7,7 +7,6 @@
 #define SPACE_HOSTNAME 4
 #define MAX_WARNINGS 8
 #define MAX_HLO_BYTES (256U << 20)
-#define EARLIEST_UNIX_TIME (1000000000 * NS_PER_SECOND)
 
 /* A plugin's profiler may send a module with each piece. */
 static void add_module(struct xspace *space, const char *name, struct xbytes proto)

@@ -221,11 +221,11 @@ static void take_event(struct host *host, const struct xline *line, const struct
     event.key = (uint32_t)xstats_number(stats, STAT_run_id);
     event.stream = (uint32_t)xstats_number(stats, STAT_device_ordinal);
     g_string_truncate(host->keywords, 0);
+    if (space->only_devices && !xstats_has(stats, STAT_correlation_id))
+        return;
     if (xstats_has(stats, STAT_correlation_id)) {
         event.kind = EVENT_CALL;
         event.key = xstats_number(stats, STAT_correlation_id);
-    } else if (space->only_devices) {
-        return;
     } else if (xstats_has(stats, STAT_hlo_op)) {
         take_op(host, own, &event);
         return;

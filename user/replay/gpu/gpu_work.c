@@ -96,6 +96,7 @@ static void hand_over(struct replay *replay, struct gpu_work *work)
         gpu_collectives_hand_over(replay, work);
     if (replay->draws && work->op && !work->is_inferred)
         draw_above(replay, work);
+    work->args = NULL;
 }
 
 static void release(struct replay *replay, guint count)
