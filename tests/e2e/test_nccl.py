@@ -30,6 +30,7 @@ def start(lab, kind, trouble, env=None):
     make = lab.job_command if kind == GLOO else lab.gpu_command
     name = "collectives.train" if kind == JAX else "pytorch.collectives.train"
     rest = (4, trouble, *[GLOO] * (kind == GLOO))
+    env = {"TORCH_FR_BUFFER_SIZE": "2000"} if kind == GLOO else env  # older releases have it off
     ranks = [lab.launch(make(name, meeting, rank, *rest), env) for rank in range(4)]
     for rank in ranks:
         rank.read()

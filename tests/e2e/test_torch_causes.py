@@ -1,5 +1,7 @@
 """Why a PyTorch job is slow."""
 
+import re
+
 import pytest
 from support.lines import line_of
 from support.processes import freeze, jitscope, notice_kinds, report
@@ -136,7 +138,9 @@ def test_the_late_rank_and_the_one_that_never_comes(lab):
     ranks[0].release()
     recording.wait()
     evidence = findings(recording.folder)["hang"]["evidence"]
-    assert f"in gloo:allreduce, at {line('reduce', 'loops')}" in evidence
+    # The second name is the flight recorder's, which older releases have off.
+    name = r"gloo:(allreduce|all_reduce number \d+ of the group default_pg)"
+    assert re.search(f"in {name}, at {line('reduce', 'loops')}", evidence)
     assert f"Rank 1 (process {ranks[1].pid} " in evidence and "has not come" in evidence
 
     freeze(ranks[1].process)

@@ -12,6 +12,7 @@
 #include "replay/gpu/gpu_devices.h"
 #include "replay/gpu/gpu_queue.h"
 #include "replay/gpu/gpu_work.h"
+#include "replay/gpu_readings.h"
 #include "replay/lifecycle.h"
 #include "replay/memory.h"
 #include "replay/notices.h"
@@ -127,6 +128,8 @@ static const struct {
     [RECORD_GROUP_READING] = {.take = standings_take_reading, .needs_pid = true},
     [RECORD_GROUP_STANDING] = {.take = standings_take, .needs_pid = true},
     [RECORD_RESIDENT] = {.take = take_resident},
+    [RECORD_GPU_STATE] = {.take = gpu_readings_take_state, .needs_pid = true},
+    [RECORD_GPU_XID] = {.take = gpu_readings_take_xid, .needs_pid = true},
     [RECORD_ARRAYS] = {.take = memory_take_part},
     [RECORD_ALLOCATOR] = {.take = memory_take_part},
     [RECORD_MEMORY] = {.take = memory_take_part},
@@ -181,6 +184,7 @@ static struct timeline *timeline_new(const struct record *start, char *const *us
     timeline->traced_annotations = g_ptr_array_new_with_free_func(g_free);
     timeline->gpus = g_ptr_array_new_with_free_func(gpu_free_device);
     timeline->collective_sites = gpu_collectives_new_sites();
+    timeline->gpu_health = g_ptr_array_new_with_free_func(g_free);
     timeline->neighbours = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     timeline->gpu_activity = gpu_activity_new();
     timeline->lapses = busy_time_new(MAX_LAPSES);
@@ -318,6 +322,7 @@ void timeline_free(struct timeline *timeline)
     g_ptr_array_unref(timeline->notices);
     g_ptr_array_unref(timeline->traced_annotations);
     g_ptr_array_unref(timeline->gpus);
+    g_ptr_array_unref(timeline->gpu_health);
     g_hash_table_unref(timeline->neighbours);
     g_hash_table_unref(timeline->collective_sites);
     gpu_activity_free(timeline->gpu_activity);

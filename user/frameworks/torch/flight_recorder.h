@@ -1,4 +1,4 @@
-/* Reads PyTorch's own flight recorder, a ring of the latest collectives that is on by default.
+/* Reads PyTorch's own flight recorder, a ring of the latest collectives.
  * frameworks/roles.h describes these. */
 #pragma once
 
