@@ -27,7 +27,9 @@ def programs(tmp_path_factory):
     link = [driver, f"-Wl,-rpath,{driver.parent}", "-pthread", "-lm"]
     build = ["cc", "-O1", "-D_GNU_SOURCE", "-o"]
     subprocess.run([*build, folder / "waiter", JOBS / "waiter.c", *link], check=True)
-    subprocess.run([*build, folder / "trip.so", "-shared", "-fPIC", JOBS / "trip.c"], check=True)
+    for name in ("trip", "refuse"):
+        library = [folder / f"{name}.so", "-shared", "-fPIC", JOBS / f"{name}.c"]
+        subprocess.run([*build, *library], check=True)
     return folder
 
 
@@ -56,6 +58,13 @@ def test_the_borrowed_thread_notices_nothing(lab, programs, wait):
     job = lab.start([programs / "waiter", wait])
     assert record(lab, job, programs)[0] == 0
     assert has_helper(job.pid)
+    assert job.proceed() == "intact"
+
+
+def test_a_kernel_that_lets_only_a_tracer_write_code(lab, programs):
+    job = lab.start([programs / "waiter", "read"])
+    _, folder = record(lab, job, programs, LD_PRELOAD=programs / "refuse.so", REFUSE="code")
+    assert has_helper(job.pid), notices(folder)
     assert job.proceed() == "intact"
 
 

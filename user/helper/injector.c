@@ -37,7 +37,7 @@ enum outcome {
 
 struct injection {
     pid_t pid;
-    uint64_t stub;
+    struct stub stub;
     uint64_t deadline;
     GError **error;
 };
@@ -109,10 +109,8 @@ static bool write_below_stack(pid_t tid, const struct user_regs_struct *register
 
 static enum outcome redirect(const struct injection *injection, pid_t tid)
 {
-    struct process_memory memory = process_memory(tid);
     struct process_status status;
     struct user_regs_struct registers;
-    uint8_t code[64];
 
     if (ptrace(PTRACE_GETREGS, tid, NULL, &registers) != 0 || !process_read_status(tid, &status))
         return UNSUITABLE;
@@ -121,13 +119,12 @@ static enum outcome redirect(const struct injection *injection, pid_t tid)
     if (status.has_seccomp && !seccomp_check(tid, injection->error))
         return REFUSED;
 
-    /* The stub is gone if the job has called exec since it was written. */
     uint64_t restart_code = 0 - registers.rax;
     if (restart_code < FIRST_RESTART_CODE || restart_code > RESTART_WITH_BLOCK ||
-        !is_safe_wait(registers.orig_rax, registers.rsi, registers.rdx) ||
-        !memory.memory.read(&memory.memory, injection->stub, code, sizeof(code)) ||
-        memcmp(code, stub_image, sizeof(code)) != 0)
+        !is_safe_wait(registers.orig_rax, registers.rsi, registers.rdx))
         return UNSUITABLE;
+    if (!stub_write(&injection->stub, tid, injection->error))
+        return REFUSED;
 
     /* The stub returns to the call's instruction, as the kernel would have. */
     uint64_t top = registers.rsp - STUB_RED_ZONE - sizeof(uint64_t);
@@ -137,7 +134,7 @@ static enum outcome redirect(const struct injection *injection, pid_t tid)
     registers.rax = restart_code == RESTART_WITH_BLOCK ? SYS_restart_syscall : registers.orig_rax;
     registers.orig_rax = UINT64_MAX;
     registers.rsp = top;
-    registers.rip = injection->stub;
+    registers.rip = injection->stub.address;
     return ptrace(PTRACE_SETREGS, tid, NULL, &registers) == 0 ? BORROWED : UNSUITABLE;
 }
 
@@ -199,9 +196,12 @@ static void *trace(void *data)
  */
 bool inject_helper(pid_t pid, GError **error)
 {
-    struct injection injection = {pid, stub_place(pid, error), clock_now() + PATIENCE, error};
+    struct injection injection = {.pid = pid, .error = error};
+    bool is_prepared = stub_prepare(&injection.stub, pid, error);
+    G_GNUC_UNUSED auto_close int memory = injection.stub.memory;
 
-    return injection.stub && g_thread_join(g_thread_new("injector", trace, &injection));
+    injection.deadline = clock_now() + PATIENCE;
+    return is_prepared && g_thread_join(g_thread_new("injector", trace, &injection));
 }
 
 char *inject_read_refusal(pid_t pid)

@@ -1,14 +1,14 @@
 #include "helper/stub_placement.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
+#include <sys/ptrace.h>
+#include <unistd.h>
 
-#include "base/io.h"
 #include "helper/embedded.h"
-#include "helper/stub/stub.h"
 #include "symbols/elf_file.h"
 #include "target/maps.h"
+#include "target/process.h"
 
 #define MAX_FILES_TRIED 64
 
@@ -88,34 +88,50 @@ static uint64_t find_room(pid_t pid, const GPtrArray *mappings)
     return 0;
 }
 
-uint64_t stub_place(pid_t pid, GError **error)
+bool stub_prepare(struct stub *stub, pid_t pid, GError **error)
 {
-    g_autofree char *path = g_strdup_printf("/proc/%d/mem", pid);
-    auto_close int memory =
-        open(path, O_RDWR | O_CLOEXEC); /* it dies with this program of the job's */
-    struct {
-        uint8_t code[STUB_SIZE - sizeof(struct stub_table)];
-        struct stub_table table;
-    } stub = {0};
-
-    if (memory < 0) {
-        fail(
+    *stub = (struct stub){.memory = process_open(pid, "mem")};
+    if (stub->memory < 0)
+        return fail(
             error,
             "ptrace is refused: %s (it takes CAP_SYS_PTRACE, and kernel.yama.ptrace_scope below 3)",
             strerror(errno));
-        return 0;
-    }
 
     g_autoptr(GPtrArray) mappings = maps_read(pid, error);
-    if (!mappings || !find_functions(pid, mappings, &stub.table, error))
-        return 0;
-    memcpy(stub.code, stub_image, MIN((size_t)(stub_image_end - stub_image), sizeof(stub.code)));
+    if (!mappings || !find_functions(pid, mappings, &stub->image.table, error))
+        return false;
+    memcpy(stub->image.code, stub_image,
+           MIN((size_t)(stub_image_end - stub_image), sizeof(stub->image.code)));
+    stub->address = find_room(pid, mappings);
+    return stub->address ||
+           fail(error, "none of its libraries has %d bytes to spare for the loading code",
+                STUB_SIZE);
+}
 
-    uint64_t address = find_room(pid, mappings);
-    if (!address)
-        return fail(error, "none of its libraries has %d bytes to spare for the loading code",
-                    STUB_SIZE);
-    if (pwrite(memory, &stub, sizeof(stub), (off_t)address) != sizeof(stub))
-        return fail(error, "the kernel does not let its code be written: %s", strerror(errno));
-    return address;
+/* After an exec the old memory cannot be read, unless a parent shared it. An exec from here on ends
+ * the stopped thread, and so the writes. */
+static bool has_same_program(const struct stub *stub, pid_t tid)
+{
+    struct process_memory memory = process_memory(tid);
+    uint64_t page = stub->address & ~(uint64_t)(getpagesize() - 1);
+    uint8_t then[64];
+    uint8_t now[sizeof(then)];
+
+    return pread(stub->memory, then, sizeof(then), (off_t)page) == sizeof(then) &&
+           memory.memory.read(&memory.memory, page, now, sizeof(now)) &&
+           memcmp(then, now, sizeof(now)) == 0;
+}
+
+bool stub_write(const struct stub *stub, pid_t tid, GError **error)
+{
+    uint64_t word;
+
+    if (!has_same_program(stub, tid))
+        return fail(error, "it has exited, or started another program");
+    for (size_t at = 0; at < sizeof(stub->image); at += sizeof(word)) {
+        memcpy(&word, (const uint8_t *)&stub->image + at, sizeof(word));
+        if (ptrace(PTRACE_POKETEXT, tid, stub->address + at, word) != 0)
+            return fail(error, "the kernel does not let its code be written: %s", strerror(errno));
+    }
+    return true;
 }

@@ -1,19 +1,23 @@
-/* Preloaded into jitscope, this makes the kernel seem to refuse what REFUSE names: "timers" or
- * "tracepoints". The latter are let through until the timers have been opened. */
+/* Preloaded into jitscope, this makes the kernel seem to refuse what REFUSE names: "timers",
+ * "tracepoints", which are let through until the timers have been opened, or "code", which is to
+ * write that through /proc/PID/mem. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <linux/bpf.h>
+#include <linux/magic.h>
 #include <linux/perf_event.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 
 #define ARGUMENT_COUNT 6
 
 long syscall(long number, ...);
 int ioctl(int fd, unsigned long request, ...);
+long pwrite(int fd, const void *bytes, size_t size, long offset);
 
 static bool has_timers;
 
@@ -56,4 +60,15 @@ int ioctl(int fd, unsigned long request, ...)
     if (request == PERF_EVENT_IOC_PERIOD && refuses("timers"))
         return -1;
     return (int)syscall(SYS_ioctl, fd, request, argument);
+}
+
+long pwrite(int fd, const void *bytes, size_t size, long offset)
+{
+    struct statfs system;
+
+    if (refuses("code") && fstatfs(fd, &system) == 0 && system.f_type == PROC_SUPER_MAGIC) {
+        errno = EIO;
+        return -1;
+    }
+    return syscall(SYS_pwrite64, fd, bytes, size, offset);
 }
