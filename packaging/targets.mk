@@ -11,7 +11,7 @@ install: $(BUILD)/jitscope
 	@install -D -m 644 -t $(TO)/lib/systemd/system packaging/jitscope-agent.service
 	@install -D -m 644 packaging/completions/jitscope.bash $(TO)/share/bash-completion/completions/jitscope
 	@install -D -m 644 packaging/completions/jitscope.zsh $(TO)/share/zsh/$(ZSH_FOLDER)/_jitscope
-	@install -D -m 644 -t $(TO)/share/doc/jitscope README.md
+	@install -D -m 644 -t $(TO)/share/doc/jitscope README.md packaging/jitscope-agent-gpu.conf
 	@install -D -m 644 -t $(TO)/share/doc/jitscope/docs docs/*
 	@packaging/manual $< | install -D -m 644 /dev/stdin $(TO)/share/man/man1/jitscope.1
 

@@ -1,17 +1,20 @@
 """The helper leaves a job as it found it, and says why when it cannot work."""
 
+import json
 import mmap
 import random
 import re
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from support.gpu import channel_of, on_driver
 from support.processes import (
     JITSCOPE,
+    JOBS,
     ROOT,
     counts,
     freeze,
@@ -27,6 +30,7 @@ from support.xspace import XSpace
 HELPER = ROOT / "build/libjitscope-helper.so"
 HEAD = slice(192, 200)
 RING_OFFSET = 4096
+FILTERED = [sys.executable, JOBS / "filtered.py"]
 IDLE = {"subscribed": 0, "hooked": 0}
 
 
@@ -217,6 +221,38 @@ def test_a_seccomp_filter_that_would_kill_the_job_is_not_tried(lab):
     folder, result = lab.record_part(job, "--hlo")
     assert "seccomp filter would kill it" in notices(folder)
     assert result == job.greeting
+
+
+@pytest.mark.parametrize("is_preloaded", [False, True])
+def test_a_jitscope_under_seccomp_cannot_check_a_jobs_filter_and_says_what_to_do(lab, is_preloaded):
+    env = on_driver(CUDA_INJECTION64_PATH=HELPER) if is_preloaded else on_driver()
+    job = lab.start([*FILTERED, *lab.job_command("cuda_calls.watched")], env)
+    recording = lab.record("--gpu", "--no-export", "-p", job.pid, prefix=FILTERED)
+    assert job.proceed()["subscribed"] == is_preloaded
+    recording.stop()
+    assert ("has a filter of its own" in notices(recording.folder)) != is_preloaded
+    assert lab.record_part(job, "--gpu", "--no-export")[1]["subscribed"]
+
+
+def test_the_unit_for_gpus_puts_no_seccomp_filter_on_the_agent(tmp_path):
+    """systemd says which of the settings that it enforces through seccomp are in force."""
+    if not shutil.which("systemd-analyze"):
+        pytest.skip("systemd-analyze is not installed")
+    unit = Path(shutil.copy(ROOT / "packaging/jitscope-agent.service", tmp_path))
+    by_seccomp = re.compile(
+        "SystemCall|Restrict|LockPersonality|MemoryDeny|PrivateDevices|"
+        "Protect(Clock|Kernel|Hostname)"
+    )
+
+    def filters():
+        words = ["systemd-analyze", "security", "--offline=true", "--json=short", unit]
+        settings = json.loads(subprocess.check_output(words))
+        return [s["name"] for s in settings if s["set"] and by_seccomp.match(s["name"])]
+
+    assert filters()
+    Path(f"{unit}.d").mkdir()
+    shutil.copy(ROOT / "packaging/jitscope-agent-gpu.conf", f"{unit}.d")
+    assert filters() == []
 
 
 def test_a_second_jitscope_is_told_that_the_helper_is_taken(lab):

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 
 #include <linux/audit.h>
@@ -61,6 +62,16 @@ static uint32_t evaluate(const struct sock_filter *program, size_t length, int n
     return SECCOMP_RET_KILL_PROCESS;
 }
 
+static const char *explain_refusal(int code)
+{
+    if (code != EACCES)
+        return strerror(code);
+    return prctl(PR_GET_SECCOMP) > 0
+               ? "jitscope has a filter of its own (under systemd, add jitscope-agent-gpu.conf; in "
+                 "a container, turn its seccomp profile off)"
+               : "that takes CAP_SYS_ADMIN";
+}
+
 bool seccomp_check(pid_t tid, GError **error)
 {
     g_autofree struct sock_filter *program = g_new(struct sock_filter, BPF_MAXINSNS);
@@ -71,8 +82,10 @@ bool seccomp_check(pid_t tid, GError **error)
         if (length < 0 && errno == ENOENT)
             return true;
         if (length < 0)
-            return fail(error, "it runs under seccomp, and its filter cannot be read: %s",
-                        strerror(errno));
+            return fail(error,
+                        "it runs under seccomp, and its filter cannot be read: %s. A job that is "
+                        "started with the helper in CUDA_INJECTION64_PATH needs no such check",
+                        explain_refusal(errno));
         for (size_t i = 0; i < G_N_ELEMENTS(needed); i++) {
             uint32_t action =
                 evaluate(program, (size_t)length, needed[i]) & SECCOMP_RET_ACTION_FULL;

@@ -12,6 +12,7 @@ import time
 import jax
 import jax.numpy as jnp
 import numpy as np
+from filtered import install_filter
 from jax.profiler import StepTraceAnnotation, TraceAnnotation, annotate_function
 
 
@@ -197,12 +198,7 @@ def allow_only_old_system_calls(first_unknown):
         (done, 0, 0, allow),
         (done, 0, 0, kill),
     ]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *i) for i in program))
-    libc = ctypes.CDLL(None)
-    no_new_privileges, seccomp, set_filter, all_threads = 38, 317, 1, 1
-    assert libc.prctl(no_new_privileges, 1, 0, 0, 0) == 0
-    header = struct.pack("HP", len(program), ctypes.addressof(code))
-    assert libc.syscall(seccomp, set_filter, all_threads, header) == 0
+    install_filter(program)
 
 
 def sandboxed(steps, no_memfd=""):
