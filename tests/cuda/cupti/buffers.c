@@ -43,6 +43,8 @@ static size_t dropped;
 static uint64_t records_per_buffer;
 static uint64_t drop_every;
 static uint64_t spoil_every;
+static uint64_t early_every;
+static uint64_t early_ns;
 static bool has_wrong_correlations;
 static bool has_wrong_ops;
 static _Thread_local bool in_buffer_callback;
@@ -205,11 +207,17 @@ static struct buffer *find_room(size_t size, bool *is_new)
     return last;
 }
 
-/* The first fault is CUDA 13.0's. The second is made up, to show that a check can fail. */
+/* CUPTI interpolates a GPU's times, so work can seem to precede its launch. The wrong correlations
+ * are CUDA 13.0's. The wrong ops are made up, to show that a check can fail. */
 static struct standin_work with_faults(struct standin_work work)
 {
+    static uint64_t count;
     bool is_wrong = has_wrong_ops && work.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
 
+    if (early_every && ++count % early_every == 0) {
+        work.begin -= early_ns;
+        work.end -= early_ns;
+    }
     if (has_wrong_correlations && work.node)
         work.correlation -= 1 + work.correlation % 7;
     if (is_wrong && work.node)
@@ -287,6 +295,8 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
     records_per_buffer = standin_setting("STANDIN_BUFFER_RECORDS", 0);
     drop_every = standin_setting("STANDIN_DROP_EVERY", 0);
     spoil_every = standin_setting("STANDIN_SPOIL_EVERY", 0);
+    early_every = standin_setting("STANDIN_EARLY_EVERY", 0);
+    early_ns = 1000 * standin_setting("STANDIN_EARLY_US", 0);
     has_wrong_correlations = standin_setting("STANDIN_WRONG_CORRELATIONS", 0) && session > 1;
     has_wrong_ops = standin_setting("STANDIN_WRONG_OPS", 0) && !subscriber_is_xla;
     clock_calibrate();

@@ -201,3 +201,9 @@ CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest)
     *greatest = -5;
     return CUDA_SUCCESS;
 }
+
+CUresult cuCtxGetLimit(size_t *value, CUlimit limit)
+{
+    *value = 1 << 20;
+    return CUDA_SUCCESS;
+}

@@ -76,6 +76,14 @@ static CUgraph clone_graph(CUgraph original)
     return graph;
 }
 
+/* The driver runs a graph's memset as a kernel of its own. */
+static struct standin_work as_run(struct standin_work work)
+{
+    return work.kind == CUPTI_ACTIVITY_KIND_MEMSET
+               ? kernel_work(&(struct CUfunc_st){.name = "memset32", .duration = work.duration})
+               : work;
+}
+
 static CUgraphNode add_work(CUgraph graph, struct standin_work work)
 {
     CUgraphNodeType type = work.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
@@ -83,7 +91,7 @@ static CUgraphNode add_work(CUgraph graph, struct standin_work work)
                            : work.kind == CUPTI_ACTIVITY_KIND_MEMSET ? CU_GRAPH_NODE_TYPE_MEMSET
                                                                      : CU_GRAPH_NODE_TYPE_MEMCPY;
 
-    return add(graph, (struct CUgraphNode_st){.type = type, .work = work});
+    return add(graph, (struct CUgraphNode_st){.type = type, .work = as_run(work)});
 }
 
 void graph_capture(CUgraph graph, struct standin_work work)

@@ -45,6 +45,11 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     return cuModuleLoadFatBinary(module, image);
 }
 
+CUresult cuModuleLoad(CUmodule *module, const char *path)
+{
+    return cuModuleLoadFatBinary(module, path);
+}
+
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
                             CUjit_option *options, void **values)
 {
@@ -63,7 +68,9 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function)
 {
-    *value = attribute == CU_FUNC_ATTRIBUTE_NUM_REGS ? 32 : 0;
+    *value = attribute == CU_FUNC_ATTRIBUTE_NUM_REGS                ? 32
+             : attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024
+                                                                    : 0;
     return CUDA_SUCCESS;
 }
 

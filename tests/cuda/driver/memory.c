@@ -157,6 +157,8 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
         return cuDevicePrimaryCtxRetain(value, device);
     if (region.size && attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
         *(int *)value = device;
+    else if (region.size && attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
+        *(CUdeviceptr *)value = address;
     else if (region.size && attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
         *(unsigned *)value = region.device < 0 ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
     else

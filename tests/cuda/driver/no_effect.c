@@ -2,6 +2,7 @@
 #include "../succeeds.h"
 
 SUCCEEDS(cuCtxEnablePeerAccess);
+SUCCEEDS(cuCtxSetLimit);
 SUCCEEDS(cuDeviceGraphMemTrim);
 SUCCEEDS(cuDevicePrimaryCtxRelease_v2);
 SUCCEEDS(cuDevicePrimaryCtxSetFlags_v2);

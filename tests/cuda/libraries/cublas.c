@@ -28,10 +28,23 @@ struct handle {
 };
 
 static CUfunction product;
+static size_t cleared_words;
 
 __attribute__((constructor)) static void load(void)
 {
     product = standin_function("_ZN7cutlass6KernelI4gemmEEvT_");
+    cleared_words = standin_setting("STANDIN_PRODUCT_CLEARS", 0) / 4;
+}
+
+/* A product that is split among blocks first clears the memory in which they meet. */
+static int multiply(CUstream stream)
+{
+    static uint32_t workspace[1 << 18];
+
+    REQUIRE(cleared_words <= sizeof(workspace) / 4, "STANDIN_PRODUCT_CLEARS is at most 1 MB");
+    if (cleared_words)
+        cuMemsetD32Async((CUdeviceptr)workspace, 0, cleared_words, stream);
+    return (int)standin_launch(product, stream);
 }
 
 CREATES(cublasCreate_v2);
@@ -98,7 +111,7 @@ int cublasLtMatmulAlgoConfigGetAttribute(void *algorithm, int attribute, void *v
 
 int cublasGemmEx(struct handle *handle)
 {
-    return (int)standin_launch(product, handle->stream);
+    return multiply(handle->stream);
 }
 
 int cublasGemmStridedBatchedEx(struct handle *handle)
@@ -123,5 +136,5 @@ int cublasLtMatmul(void *handle, void *operation, void *alpha, void *a, void *a_
                    void *b_layout, void *beta, void *c, void *c_layout, void *d, void *d_layout,
                    void *algorithm, void *workspace, size_t workspace_bytes, CUstream stream)
 {
-    return (int)standin_launch(product, stream);
+    return multiply(stream);
 }
