@@ -124,6 +124,8 @@ struct helper_channel {
     atomic_uint knows_pjrt;  /* these two are the helper's */
     char plugin_error[200];  /* it may have no end */
 
+    atomic_uint xla_has_nvtx_tool; /* the helper's */
+
     _Alignas(4096) uint8_t ring[HELPER_RING_SIZE];
 };
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from support.gpu import DURATIONS, NO_GRAPHS, PRODUCT, on_driver, on_rig
 from support.lines import line_of
-from support.processes import counts, jitscope, notices, notices_of_the_job, report, rows
+from support.processes import ROOT, counts, jitscope, notices, notices_of_the_job, report, rows
 from support.xspace import XSpace, as_dicts
 
 pytestmark = pytest.mark.rig
@@ -140,6 +140,28 @@ def test_wrong_correlations_in_a_second_session_are_detected(lab):
         folder, _ = lab.record_part(job, "--gpu", "--no-export")
         assert only(scope_times(folder), EXPECTED) == EXPECTED
         assert ("did not tie" in notices(folder)) == (session > 0)
+
+
+@pytest.mark.parametrize(("every", "early_us", "untied"), [(10, 800, 0), (100, 20_000, 1)])
+def test_a_kernel_that_seems_to_precede_its_launch_unties_no_other(lab, every, early_us, untied):
+    env = on_rig(STANDIN_KERNELS="", STANDIN_EARLY_EVERY=every, STANDIN_EARLY_US=early_us)
+    folder, _ = lab.record_part(lab.gpu_job("gpu.steps", STEPS, env=env), "--gpu")
+    kernels = [
+        e for e in XSpace(folder).plane_events("/device:GPU:0") if "kernel_details" in e.stats
+    ]
+    assert len(kernels) == STEPS * len(DURATIONS)
+    assert sum("correlation_id" not in kernel.stats for kernel in kernels) == untied
+
+
+@pytest.mark.parametrize("flags", ["", NO_GRAPHS])
+def test_with_an_nvtx_tool_only_the_probes_give_ops_and_a_notice_says_so(lab, flags):
+    env = on_rig(flags, NVTX_INJECTION64_PATH=ROOT / "build/cuda13/libcupti.so.13")
+    job = lab.gpu_job("gpu.steps", STEPS, env=env)
+    folder, _ = lab.record_part(job, "--gpu", "--no-export", "--helper-only", exact=False)
+    assert scope_times(folder) == {"GPU work outside ops": sum(EXPECTED.values())}
+    assert "NVTX_INJECTION64_PATH" in notices(folder)
+    folder, _ = lab.record_part(job, "--gpu", "--no-export")
+    assert only(scope_times(folder), EXPECTED) == EXPECTED
 
 
 def test_a_freed_module_takes_nothing_from_the_others(lab):

@@ -42,6 +42,7 @@ struct link {
     unsigned modules_asked_for;
     bool plugin_asked_for;
     bool plugin_was_refused;
+    bool told_of_nvtx_tool;
     enum helper_status status;
     uint64_t dropped;
 };
@@ -244,6 +245,19 @@ static void ask_for_plugin(const struct helpers *helpers, struct link *link)
     link->plugin_asked_for = !cause;
 }
 
+static void report_nvtx_tool(const struct helpers *helpers, struct link *link)
+{
+    if (link->told_of_nvtx_tool || link->status != HELPER_TRACING ||
+        !link->connection->channel->xla_has_nvtx_tool)
+        return;
+    link->told_of_nvtx_tool = true;
+    drain_notice(helpers->drain, "nvtx_tool pid",
+                 "process %d has NVTX_INJECTION64_PATH set, so XLA names its ops to that tool and "
+                 "not to the helper. Only kernels whose launches were probed have a module and an "
+                 "op (unset it, or give --exact)",
+                 link->target.pid);
+}
+
 static void serve(struct helpers *helpers, struct link *link)
 {
     ask_for_plugin(helpers, link);
@@ -252,6 +266,7 @@ static void serve(struct helpers *helpers, struct link *link)
         report_status(helpers, link);
     else if (clock_now() > link->phase_since + START_PATIENCE)
         give_up(helpers, link, "its helper does not answer (the job may be stopped)");
+    report_nvtx_tool(helpers, link);
     if (link->phase == CONNECTED)
         pass_on(helpers, link, false);
 }

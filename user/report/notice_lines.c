@@ -58,7 +58,7 @@ static const struct bearing {
     {"no_gpu_time no_gpu_support no_cuda plugin_feature_missing helper_failed cupti_failed "
      "cupti_gave_way cupti_cost gpu_activity_paused gpu_activity_cut no_gpu_work_ended "
      "lost_gpu_records gpu_work_queued_before plugin_profiler_cost plugin_profiler_failed "
-     "plugin_profiler_gave_way plugin_piece_lost",
+     "plugin_profiler_gave_way plugin_piece_lost nvtx_tool",
      NULL, GPU},
     {"torch_on_gpu", NULL, GPU "memory"},
     {"late_gpu_endings", NULL, "module step"},

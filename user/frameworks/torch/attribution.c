@@ -77,7 +77,8 @@ static size_t name_op(struct torch_process *process, const struct unwound_stack 
         op->name = "freeing tensors";
         return marks->free;
     }
-    if (innermost == CODE_WRAPPER && op->call)
+    /* A Triton kernel is launched from several Python frames inside the one that calls it. */
+    if (op->call)
         op->name = op->call->kernel;
     return marks->python;
 }

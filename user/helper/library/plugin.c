@@ -54,6 +54,10 @@ void plugin_start(void)
     is_on = true;
     get_annotation = (const struct string *(*)(void))plugin.get_annotation;
     channel->graphs = evict_graphs();
+
+    /* XLA then hands its annotations to that tool, and keeps none. */
+    const char *tool = getenv("NVTX_INJECTION64_PATH");
+    channel->xla_has_nvtx_tool = tool && *tool;
 }
 
 /* JAX can start CUDA before it loads its plugin, which jitscope then takes a moment to read. */

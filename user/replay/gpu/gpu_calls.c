@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/bounded.h"
+#include "base/clock.h"
 #include "model/program_ops.h"
 #include "model/scopes.h"
 #include "replay/gpu/eager_kernels.h"
@@ -17,6 +18,7 @@
 #define FIRST_CALL_SLOTS 1024
 #define MAX_CALL_SLOTS (1U << 18)
 #define MAX_NODES 1000000
+#define CLOCK_ERROR NS_PER_MS /* CUPTI interpolates the times of a GPU's work */
 #define GRAPH_OP "command_buffer"
 #define UNKNOWN_OP "(unknown op)"
 
@@ -244,11 +246,10 @@ static void find_op(struct replay *replay, struct gpu_calls *calls, struct launc
 }
 
 /* On CUDA 13.0, a second session can give a graph's kernels the ids of other calls. */
-static bool fits(const struct call *call, const struct launcher *maker, const struct gpu_work *work)
+static bool fits(const struct call *call, const struct launcher *maker)
 {
-    return call->launches_graph && call->begin < work->end &&
-           (!maker || !maker->module || !call->launcher.module ||
-            maker->module == call->launcher.module);
+    return call->launches_graph && (!maker || !maker->module || !call->launcher.module ||
+                                    maker->module == call->launcher.module);
 }
 
 /* A trace has told the work's op, or only its module. */
@@ -299,9 +300,12 @@ void gpu_find_origin(struct replay *replay, struct process *process, uint64_t co
         work->node ? g_hash_table_lookup(calls->nodes, GSIZE_TO_POINTER(work->node)) : NULL;
     bool found = call->flow && call->correlation == (uint32_t)correlation;
 
-    if (work->node && found && !fits(call, maker, work))
+    if (work->node && found && !fits(call, maker))
         calls->has_wrong_correlations = true;
-    if (work->node && (calls->has_wrong_correlations || (!found && maker))) {
+
+    /* Its time may be what is wrong, so this says nothing of other work. */
+    bool is_too_early = found && work->end + CLOCK_ERROR < call->begin;
+    if (work->node && (calls->has_wrong_correlations || is_too_early || (!found && maker))) {
         replay->wrong_correlations++;
         found = false;
     }
