@@ -1,6 +1,6 @@
 # The targets that test, lint, demonstrate and measure. The top Makefile includes this.
 
-.PHONY: test test-live renew-captures test-unit unit-binaries test-corpus test-versions test-gpu test-rig test-plugins test-manifests test-install test-wheel test-image soak fuzz fuzzers demo bench lint lint-deep format
+.PHONY: test test-live renew-captures test-unit unit-binaries test-corpus test-versions test-gpu test-gpu-jax test-gpu-torch test-rig test-plugins test-manifests test-install test-wheel test-image soak fuzz fuzzers demo bench lint lint-deep format
 
 VENV := build/venv/bin
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
@@ -63,10 +63,17 @@ test-versions:
 PYTHON ?= python3
 TORCH_PYTHON ?= $(PYTHON)
 OUT ?= $(BUILD)/test-gpu
+need_static = [ -x $(BUILD)/static/jitscope ] || $(MAKE) --no-print-directory static
 test-gpu:
-	@[ -x $(BUILD)/static/jitscope ] || $(MAKE) --no-print-directory static
-	@$(PYTHON) tests/gpu/check_gpu.py $(BUILD)/static/jitscope $(OUT); status=$$?; \
-		$(TORCH_PYTHON) tests/gpu/check_torch.py $(BUILD)/static/jitscope $(OUT) && exit $$status
+	@$(MAKE) --no-print-directory --keep-going -j1 test-gpu-jax test-gpu-torch
+
+test-gpu-jax:
+	@$(need_static)
+	@$(PYTHON) tests/gpu/check_gpu.py $(BUILD)/static/jitscope $(OUT)
+
+test-gpu-torch:
+	@$(need_static)
+	@$(TORCH_PYTHON) tests/gpu/check_torch.py $(BUILD)/static/jitscope $(OUT)
 
 test-rig:
 	$(require_root)

@@ -7,7 +7,6 @@ Where the kernel refuses BPF, the helper is checked alone.
 import functools
 import json
 import math
-import signal
 import statistics
 import sys
 import time
@@ -15,10 +14,10 @@ from collections import Counter, namedtuple
 from pathlib import Path
 
 from job import WARM_STEPS
-from processes import JOB, Job, attached, end, running
+from processes import JOB, RESUME_SECONDS, Job, attached, end, running
 from results import Results, make_parser
 
-TIME_LIMIT, CHECK_LIMIT = 460, 100  # seconds
+CHECK_LIMIT = 100  # seconds
 SLOWDOWN_GOAL, ROUNDS = 1.02, 3
 MODULE = "jit_train_step"
 HARMLESS_NOTICES = (
@@ -57,10 +56,15 @@ def identify(kernel):
     return "fusion" in kernel.name and kernel.name.isidentifier() and kernel.name, kernel.op
 
 
+def is_memset(kernel):
+    """The driver runs a graph's memset as a kernel. Outside a graph it is none."""
+    return kernel.in_graph and kernel.name.removeprefix("memset").isdigit()
+
+
 class Checks(Results):
     def __init__(self, options):
-        super().__init__(options)
-        self.job, self.truths = None, {}
+        super().__init__(options, "jax")
+        self.truths = {}
         self.has_bpf &= not options.helper_only
         self.gpu = ["--gpu"] if self.has_bpf else ["--gpu", "--helper-only"]
 
@@ -99,6 +103,8 @@ class Checks(Results):
 
         # jax.profiler knows a kernel's op only where it is in no graph.
         alone, alone_count = self.profiled(graphs=False)
+        ours = [kernel for kernel in ours if not is_memset(kernel)]
+        total = max(sum(kernel.ns for kernel in ours), 1)
         truth, seen = Counter(map(identify, alone)), Counter(map(identify, ours))
         right = {key for key, n in seen.items() if n * alone_count == truth[key] * count}
         share = sum(kernel.ns for kernel in ours if identify(kernel) in right) / total
@@ -178,6 +184,21 @@ class Checks(Results):
         if self.has_bpf:
             self.check_steps(folder, result["step_ns"], False, True)
 
+    def second_profiler(self, folder):
+        """The job runs jax.profiler in the middle of a recording, and neither loses a kernel."""
+        theirs, count = self.profiled(graphs=True)
+        own = folder.with_name(f"{folder.name}-theirs")
+        with attached(self.jitscope, self.job.process.pid, folder, self.gpu):
+            self.job.run(count)
+            self.job.run(count, profile=str(own))
+            time.sleep(RESUME_SECONDS)
+            result = self.job.run(count)
+        self.job.run(20)  # CUPTI is finalized in these
+        seen = len(kernels_in(own))
+        self.expect(seen == len(theirs), f"jax.profiler has {seen} kernels of {len(theirs)}")
+        self.expect(result["loss"] == self.loss, "the job's result is as it was")
+        self.check_kernels(folder, 2 * count, graphs=True)
+
     def slowdown(self, folder):
         folder.mkdir()
         ours, theirs, style = [], [], {"read_every": 10}
@@ -208,55 +229,30 @@ class Checks(Results):
             ("command", with_style(self.command, graphs=True, read_every=10), True),
             ("command-no-graphs", with_style(self.command, graphs=False, read_every=1), True),
             ("default-flags", self.default_flags, False),
+            ("second-profiler", self.second_profiler, False),
             ("slowdown", self.slowdown, False),
             ("ending", self.ending, False),
         ]
 
-    def attempt(self, name, check, limit):
-        signal.alarm(limit)
-        try:
-            if not self.job:
-                self.start_job()
-            check(self.out / name)
-        except Exception as error:
-            self.say("FAILED", f"{type(error).__name__}: {error}")
-            self.stop_job()
-        finally:
-            signal.alarm(0)
-
-    def stop_job(self):
-        if self.job:
-            end(self.job.process)
-        self.job = None
-
-
-def time_is_up(*_):
-    raise TimeoutError("the check took too long")
-
 
 def parse_options():
     parser = make_parser(__doc__)
-    parser.add_argument("checks", nargs="*", help="by default, all")
     parser.add_argument("--helper-only", action="store_true", help="as if BPF could not load")
     return parser.parse_intermixed_args()
 
 
 def main():
-    options, deadline = parse_options(), time.monotonic() + TIME_LIMIT
+    options = parse_options()
     checks = Checks(options)
-    signal.signal(signal.SIGALRM, time_is_up)
     for name, check, takes_bpf in checks.plan():
         if options.checks and name not in ["reference", *options.checks]:
             continue
         checks.say("==", name)
         if takes_bpf and not checks.has_bpf:
             checks.say("skipped", "it takes BPF; doctor.log says why that cannot load")
-        elif (left := int(deadline - time.monotonic())) < 1:
-            checks.say("FAILED", "there was no time left for it")
         else:
-            checks.attempt(name, check, min(left, CHECK_LIMIT))
-    checks.stop_job()
-    checks.print_totals()
+            checks.attempt(name, check, CHECK_LIMIT)
+    checks.finish()
     sys.exit(checks.results["FAILED"] > 0 or checks.results["ok"] == 0)
 
 

@@ -11,6 +11,7 @@ import time
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 WARM_STEPS = 3
 
@@ -29,7 +30,9 @@ def train_step(weights, x):
 
 class Job:
     def __init__(self):
-        self.arguments = [jnp.ones((2048, 2048)) / 2048] * 4, jnp.ones((4096, 2048))
+        # On the rig a result is whatever its memory held, so nothing is put there and freed.
+        weights = jax.device_put(np.full((2048, 2048), 1 / 2048, "float32"))
+        self.arguments = [weights] * 4, jax.device_put(np.ones((4096, 2048), "float32"))
         self.steps = {}
 
     def warm_up(self, graphs):

@@ -17,7 +17,9 @@ FLAGS = (
     "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false "
     "--xla_enable_command_buffers_during_profiling=true"
 )
-ENVIRONMENT = {"STANDIN_KERNEL_US": "100", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"} | os.environ
+RIG = {"STANDIN_KERNEL_US": "100", "STANDIN_PRODUCT_CLEARS": "1024"}
+ENVIRONMENT = RIG | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} | os.environ
+RESUME_SECONDS = 3  # for the helper to start again after the job's own profiler
 
 
 def start(command, log, flags=FLAGS, **options):

@@ -3,6 +3,7 @@
 Each line on stdin is JSON with the arguments of run(). It answers in JSON.
 """
 
+import functools
 import json
 import sys
 import time
@@ -27,6 +28,16 @@ class Net(nn.Module):
         return self.large(self.medium(self.small(x))).tanh()
 
 
+def profiled(run, path):
+    """Adds what torch.profiler saw: the time of each kernel, in ns."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profiler:
+        result = run()
+    profiler.export_chrome_trace(path)
+    with open(path) as trace:
+        events = json.load(trace)["traceEvents"]
+    return result | {"kernels": [1000 * e["dur"] for e in events if e.get("cat") == "kernel"]}
+
+
 def main():
     if not torch.cuda.is_available():
         sys.exit("There is no GPU: PyTorch has found none. build/standin-torch uses stand-ins.")
@@ -35,11 +46,19 @@ def main():
     optimizer = torch.optim.SGD(model.parameters(), lr=0)
     inputs = torch.ones(4096, WIDTH, device="cuda", requires_grad=True)
 
-    def run(count):
+    # With no autotuning, a kernel runs once in a step from the first.
+    options = {"triton.autotune_pointwise": False, "compile_threads": 1}
+    compile_once = functools.cache(lambda: torch.compile(model, options=options))
+
+    def run(count, compiled=False, profile=None):
+        """`profile` is a file for torch.profiler."""
+        if profile:
+            return profiled(lambda: run(count, compiled), profile)
+        forward = compile_once() if compiled else model
         began = time.perf_counter_ns()
         for _ in range(count):
             optimizer.zero_grad()
-            loss = model(inputs).sum()
+            loss = forward(inputs).sum()
             loss.backward()
             optimizer.step()
             value = loss.item()
