@@ -2,8 +2,8 @@
 
 import argparse
 import json
-import subprocess
 import signal
+import subprocess
 import sys
 import tarfile
 import time

@@ -1,10 +1,8 @@
 """Jobs whose launches are known by construction."""
 
 import contextlib
-import ctypes
 import itertools
 import select
-import struct
 import sys
 import threading
 import time
