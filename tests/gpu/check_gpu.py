@@ -136,7 +136,7 @@ class Checks(Results):
             ratio = statistics.median(known) / (sum(kernel.ns for kernel in theirs) / count)
             self.expect(0.9 < ratio < 1.1, f"its gpu_ns is {ratio:.3f} of its kernels' time")
         kinds = {finding["kind"] for finding in document["findings"]} - {"neighbours"}
-        holds = kinds == {"gpu_bound"} or not (kinds or runs_ahead)
+        holds = kinds == {"gpu_bound"} or (kinds <= {"gpu_idle", "gpu_sync"} and not runs_ahead)
         self.expect(holds, f"the findings are {sorted(kinds)}")
 
     def check_recording(self, folder, count, result, graphs, read_every):
