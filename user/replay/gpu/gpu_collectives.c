@@ -104,7 +104,8 @@ struct collective_call gpu_collectives_of_launch(const struct thread *thread,
         else
             sum = next->call;
     }
-    return sum;
+    /* What was asked for while a graph was captured says nothing of one of its kernels. */
+    return strstr(launch->name, "Graph") ? (struct collective_call){0} : sum;
 }
 
 /* "ncclDevKernel_AllReduce_Sum_f32_RING_LL", or the op "all-reduce.3". */
