@@ -8,14 +8,40 @@
     X(hlo_op)                                                                                      \
     X(hlo_module)                                                                                  \
     X(program_id)                                                                                  \
-    X(run_id) X(device_ordinal) X(tf_op) X(name) X(module_name) X(correlation_id)                  \
-        X(kernel_details) X(memcpy_details) X(memset_details) X(hlo_category) X(flops)             \
-            X(bytes_accessed) X(source) X(source_stack) X(device_offset_ps) X(device_duration_ps)  \
-                X(_p) X(_c) X(allocator_name) X(bytes_allocated) X(bytes_available)                \
-                    X(queued_for_gpu) X(launches) X(process_id) X(profile_start_time)              \
-                        X(device_vendor) X(gpu_device_name) X(device_type_string) X(clock_rate)    \
-                            X(core_count) X(memory_bandwidth) X(memory_size) X(compute_cap_major)  \
-                                X(compute_cap_minor)
+    X(run_id)                                                                                      \
+    X(device_ordinal)                                                                              \
+    X(tf_op)                                                                                       \
+    X(name)                                                                                        \
+    X(module_name)                                                                                 \
+    X(correlation_id)                                                                              \
+    X(kernel_details)                                                                              \
+    X(memcpy_details)                                                                              \
+    X(memset_details)                                                                              \
+    X(hlo_category)                                                                                \
+    X(flops)                                                                                       \
+    X(bytes_accessed)                                                                              \
+    X(source)                                                                                      \
+    X(source_stack)                                                                                \
+    X(device_offset_ps)                                                                            \
+    X(device_duration_ps)                                                                          \
+    X(_p)                                                                                          \
+    X(_c)                                                                                          \
+    X(allocator_name)                                                                              \
+    X(bytes_allocated)                                                                             \
+    X(bytes_available)                                                                             \
+    X(queued_for_gpu)                                                                              \
+    X(launches)                                                                                    \
+    X(process_id)                                                                                  \
+    X(profile_start_time)                                                                          \
+    X(device_vendor)                                                                               \
+    X(gpu_device_name)                                                                             \
+    X(device_type_string)                                                                          \
+    X(clock_rate)                                                                                  \
+    X(core_count)                                                                                  \
+    X(memory_bandwidth)                                                                            \
+    X(memory_size)                                                                                 \
+    X(compute_cap_major)                                                                           \
+    X(compute_cap_minor)
 
 #define AS_STAT(name) STAT_##name,
 enum xstat {
