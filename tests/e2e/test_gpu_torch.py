@@ -88,3 +88,17 @@ def test_a_pageable_copy_has_its_line_and_its_bytes(lab, kind):
         assert found["pageable_copy"]["source"] == line("copy")
         assert "95.37 MiB" in found["pageable_copy"]["evidence"]
         assert found["pageable_copy"]["cost_ns"] > 0.8 * 2e9
+
+
+@WITH_AND_WITHOUT
+def test_syncs_at_several_lines_are_found_beside_a_wait_for_input(lab, flags):
+    folder, truth = record(lab, 400, "reads_twice", 2, flags=flags)
+    found = findings(folder)
+    assert found["gpu_sync"]["cost_ns"] / 2e9 == pytest.approx(truth["busy"], abs=0.1)
+    assert "starved" in found
+
+
+def test_steps_that_are_shorter_than_a_sample_share_their_wait(lab):
+    folder, truth = record(lab, 8000, "tiny_steps", 2, flags=())
+    [series] = report(folder, "step")["series"]
+    assert series["median_ns"] == pytest.approx(truth["step_ns"], rel=0.1)

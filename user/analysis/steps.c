@@ -285,50 +285,57 @@ static void merge_blurred(GArray *steps)
     g_array_set_size(steps, kept);
 }
 
-static void add_sync(struct row *row, double ns, void *sum)
+struct first_sync {
+    double ns;
+    bool is_over;
+};
+
+/* A thread that spins may lose its CPU meanwhile. */
+static void add_to_first_sync(struct row *row, double ns, void *context)
 {
-    *(double *)sum += stack_has_mark(row->stack, MARK_SYNC) ? ns : 0;
+    struct first_sync *sync = context;
+    bool waits = stack_has_mark(row->stack, MARK_SYNC) || (sync->ns > 0 && row_is_runnable(row));
+
+    sync->is_over |= !waits && sync->ns > 0;
+    sync->ns += waits && !sync->is_over ? ns : 0;
 }
 
 /* Where nothing shows when a GPU did each step's work, a step that waits for it has waited for the
- * steps since the last wait too. They are one row, unless it has also done more itself. */
-static void merge_awaited(struct step_series *series)
+ * steps since the last wait too. Those become one row, which takes their share of that wait. */
+static void share_waits(struct step_series *series)
 {
     guint kept = 0;
     guint first = 0; /* of those kept, since the last wait */
 
     for (guint i = 0; i < series->steps->len; i++) {
         struct step step = *STEP(series, i);
-        uint64_t count = 0;
-        double sync_ns = 0;
+        struct first_sync sync = {0};
 
-        account_visit(series->driver, step.time, add_sync, &sync_ns);
+        account_visit(series->driver, step.time, add_to_first_sync, &sync);
         if (kept > first && STEP(series, kept - 1)->time.end != step.time.begin)
             first = kept;
-        for (guint k = first; sync_ns > 0 && k < kept; k++)
-            count += STEP(series, k)->count;
 
-        double usual_ns =
-            count ? share(step.time.begin - STEP(series, first)->time.begin, count) : 0;
-        double own_ns = ((double)stretch_length(step.time) - sync_ns) / (double)step.count;
-        if (count && sync_ns > usual_ns &&
-            own_ns < 2 * (usual_ns + (double)series->driver->timeline->period)) {
+        /* Less may be only the edge of a sample in a neighbouring step. */
+        bool waits = sync.ns > (double)series->driver->timeline->period;
+        if (waits && kept > first) {
             struct step *row = STEP(series, first);
 
-            for (guint k = first; k < kept; k++)
-                series->timed -= STEP(series, k)->count == 1 && !STEP(series, k)->is_estimate;
-            series->timed -= step.count == 1 && !step.is_estimate;
-            row->time.end = step.time.end;
-            row->called.end = step.called.end;
-            row->count = count + step.count;
-            row->is_estimate = true;
-            kept = first + 1;
-        } else {
-            *STEP(series, kept++) = step;
+            row->called.end = step.called.begin;
+            while (--kept > first)
+                row->count += STEP(series, kept)->count;
+            step.time.begin += whole_number(MIN(sync.ns, (double)stretch_length(step.time) - 1) *
+                                            share(row->count, row->count + step.count));
+            row->time.end = step.time.begin;
+            row->is_estimate = step.is_estimate = true;
+            kept++;
         }
-        first = sync_ns > 0 ? kept : first;
+        *STEP(series, kept++) = step;
+        first = waits ? kept : first;
     }
     g_array_set_size(series->steps, kept);
+    series->timed = 0;
+    EACH_ITEM (const struct step, step, series->steps)
+        series->timed += step->count == 1 && !step->is_estimate;
 }
 
 struct step_series *steps_new(struct markers *markers, struct step_choice choice,
@@ -371,7 +378,7 @@ struct step_series *steps_new(struct markers *markers, struct step_choice choice
     if (drivers) /* or else the steps are being counted as they come, and must not change */
         merge_blurred(series->steps);
     if (drivers && !markers->completions->len && !markers->process->uses_gpu)
-        merge_awaited(series);
+        share_waits(series);
     summarise(series);
     return g_steal_pointer(&series);
 }

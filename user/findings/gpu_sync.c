@@ -15,7 +15,6 @@ struct turns {
     const struct process *process;
     bool sees_queue; /* or else only a wait shows that the GPU had work */
     GHashTable *idle;
-    const struct source *line;
     bool is_after_sync;
     unsigned count;
 };
@@ -27,12 +26,11 @@ static void follow(struct row *row, double ns, void *context)
     struct turns *turns = context;
     bool waits = is_sync(row, turns->process);
 
-    if (waits && row_source(row) == turns->line) {
+    if (waits) {
         turns->count += !turns->is_after_sync;
         turns->is_after_sync = true;
     } else if (turns->is_after_sync && row->part != PART_COMPILE &&
-               (turns->sees_queue ? !row->is_queued
-                                  : !waits && !row->op && !row_is_in_framework(row))) {
+               (turns->sees_queue ? !row->is_queued : !row->op && !row_is_in_framework(row))) {
         g_hash_table_add(turns->idle, row);
     } else {
         turns->is_after_sync = false;
@@ -52,8 +50,7 @@ struct finding find_gpu_sync(const struct facts *facts, const struct driver *dri
     g_autoptr(GHashTable) idle = g_hash_table_new(NULL, NULL);
     struct turns turns = {.process = process,
                           .sees_queue = process->uses_gpu || driver_has_gpu_times(driver),
-                          .idle = idle,
-                          .line = waits.line};
+                          .idle = idle};
     struct match host;
 
     if (waits.time.min_ns < LEAST_SHARE * waits.whole_ns || driver_is_pool(driver))
@@ -61,6 +58,8 @@ struct finding find_gpu_sync(const struct facts *facts, const struct driver *dri
     account_visit(driver, driver->steady, follow, &turns);
     if (turns.count < LEAST_STEPS || !driver_claim(driver, is_among, idle, LEAST_SHARE, &host))
         return NO_FINDING;
+    EACH_VALUE (struct row, row, idle) /* a wait for input has a remedy of its own too */
+        row->is_claimed &= row->part != PART_BLOCKED;
     return (struct finding){
         .kind = "gpu_sync",
         .title = "The host and the GPU take turns",

@@ -19,8 +19,8 @@
     ROW(memory_growth, recording)                                                                  \
     ROW(pageable_copy, driver)                                                                     \
     ROW(busy_gpu, driver)                                                                          \
-    ROW(starved, driver)                                                                           \
     ROW(gpu_sync, driver)                                                                          \
+    ROW(starved, driver)                                                                           \
     ROW(busy_host, driver)                                                                         \
     ROW(idle_gpu, driver)                                                                          \
     ROW(neighbours, recording)                                                                     \

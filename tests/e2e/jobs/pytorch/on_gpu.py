@@ -76,3 +76,30 @@ def copies(kind, seconds):
         train()
 
     return run(step, seconds)
+
+
+def reads_twice(seconds):
+    """Each step waits for the GPU at two lines, and for its input after each."""
+    train = trainer()
+
+    def step(_):
+        train().item()
+        time.sleep(0.007)
+        train().item()
+        time.sleep(0.007)
+
+    return run(step, seconds)
+
+
+def tiny_steps(seconds):
+    """Its steps take the host far less than a sample's period."""
+    weight = nn.Parameter(torch.ones(8).cuda())
+    weight.grad, loss = torch.ones(8).cuda(), torch.ones(1).cuda()
+    optimizer = torch.optim.SGD([weight], 0.1, foreach=False)
+
+    def step(n):
+        optimizer.step()
+        if n % 10 == 9:
+            loss.item()
+
+    return run(step, seconds)
