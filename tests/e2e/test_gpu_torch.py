@@ -73,7 +73,7 @@ def test_an_idle_gpu_comes_with_the_hosts_line(lab):
     folder, truth = record(lab, 200, "reads_its_loss", 0, 8, 2)
     idle = findings(folder)["gpu_idle"]
     assert idle["source"] in (line("spin"), line("spin too"))
-    assert "running Python in busy_for" in idle["evidence"]
+    assert "running Python in `busy_for`" in idle["evidence"]
     percent = float(idle["evidence"].split("%")[0].split()[-1])
     assert percent == pytest.approx(100 * (1 - truth["busy"]), abs=5) and percent > 50
 

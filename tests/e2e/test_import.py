@@ -342,3 +342,16 @@ def test_the_rank_with_the_shortest_kernels_is_the_late_one(tmp_path):
             (STEPS, 0),
             (STEPS, 390_000),
         ]
+
+
+def test_work_that_is_launched_and_does_not_start_is_not_the_hosts_fault(tmp_path):
+    def events():
+        for step in range(STEPS):
+            at, ids = 3000 * step, {"correlation": step + 1}
+            yield traces.span("user_annotation", f"ProfilerStep#{step}", traces.MAIN, at, 2999)
+            yield traces.span("cpu_op", "aten::mm", traces.MAIN, at + 1, 20)
+            yield traces.span("cuda_runtime", "cudaLaunchKernel", traces.MAIN, at + 5, 5, ids)
+            yield traces.span("kernel", "gemm", 7, at + 2900, 90, ids | {"device": 0, "stream": 7})
+
+    [finding] = report(write_kineto(tmp_path / "a.json", events()), "step")["findings"]
+    assert finding["kind"] == "gpu_idle" and "queued and does not start" in finding["evidence"]

@@ -100,6 +100,21 @@ double driver_exposed_share(const struct facts *facts, const struct driver *driv
         stretch_length(stretch));
 }
 
+uint64_t facts_idle_ns(const struct facts *facts, const struct process *process,
+                       enum idle_cause cause)
+{
+    uint64_t by_device[MAX_GPUS] = {0};
+    uint64_t most = 0;
+
+    EACH_VALUE (const struct tally_row, row, facts->tally->rows) {
+        if (row->kind != TALLY_IDLE || row->idle.cause != cause || row->idle.process != process)
+            continue;
+        by_device[row->idle.device->number] += row->whole_ns;
+        most = MAX(most, by_device[row->idle.device->number]);
+    }
+    return most;
+}
+
 bool driver_has_gpu_times(const struct driver *driver)
 {
     return gpu_activity_of(driver->timeline->gpu_activity, driver->thread->process->pid, ALL_GPUS);

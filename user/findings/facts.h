@@ -86,6 +86,10 @@ double driver_gpu_share(const struct driver *driver);
 /* The part of that in which a GPU was only in a collective. */
 double driver_exposed_share(const struct facts *facts, const struct driver *driver);
 
+/* Of the process's GPU that was idle longest for that cause. */
+uint64_t facts_idle_ns(const struct facts *facts, const struct process *process,
+                       enum idle_cause cause);
+
 bool driver_has_gpu_times(const struct driver *driver);
 
 /* What a driver's calls are counted by: "a step" if none went uncounted, or else "a second".

@@ -19,6 +19,7 @@ struct gaps {
     GHashTable *by_key;
     GPtrArray *places;
     double claimed_ns;
+    double queued_ns; /* in which work had been launched, and did not start */
 };
 
 static bool is_in_gap(const struct row *row, const void *context)
@@ -73,9 +74,9 @@ static void append_place(GString *text, const struct place *place, double whole_
         most = place->doings[part] > place->doings[most] ? part : most;
     g_string_append(text, doings[most]);
     if (place->line && *place->line->function)
-        g_string_append_printf(text, " in %s", place->line->function);
+        g_string_append_printf(text, " in `%s`", place->line->function);
     else if (!place->line && place->frame)
-        g_string_append_printf(text, " in %s", place->frame->label);
+        g_string_append_printf(text, " in `%s`", place->frame->label);
     g_string_append_printf(text, "%s%s (%.0f%%)", AT(place->line),
                            100 * share(place->ns, whole_ns));
 }
@@ -88,12 +89,16 @@ static char *describe(const struct gaps *gaps, const struct match *idle, double 
     g_string_printf(text, "A GPU computes nothing for %.0f%% of the time.",
                     MIN(match_percent(idle) + 100 * exposed, 100));
     if (exposed >= LEAST_SHOWN)
-        g_string_append_printf(text, " It is only in collectives for %.0f%%.", 100 * exposed);
+        g_string_append_printf(text, " Collectives that nothing hides take %.0f%% of the time.",
+                               100 * exposed);
+    if (gaps->queued_ns >= LEAST_SHOWN * idle->whole_ns)
+        g_string_append_printf(text, " For %.0f%% of the time, work is queued and does not start.",
+                               100 * share(gaps->queued_ns, idle->whole_ns));
     EACH (const struct place, place, gaps->places) {
         if (shown == SHOWN_PLACES || (shown && place->ns < LEAST_SHOWN * idle->whole_ns) ||
             idle->time.ns < LEAST_SHOWN * idle->whole_ns)
             break;
-        g_string_append(text, shown++ ? ", " : " While it has no work, the host is ");
+        g_string_append(text, shown++ ? ", " : " While it runs nothing, the host is ");
         append_place(text, place, idle->whole_ns);
     }
     return g_string_free(g_string_append(text, shown ? "." : ""), false);
@@ -116,6 +121,8 @@ struct finding find_idle_gpu(const struct facts *facts, const struct driver *dri
         return NO_FINDING;
     account_visit(driver, stretch, add_row, &gaps);
     g_ptr_array_sort(places, compare_places);
+    gaps.queued_ns =
+        MIN((double)facts_idle_ns(facts, driver->thread->process, IDLE_QUEUED), idle.time.ns);
 
     bool is_exchanging = exposed_ns > idle.time.ns;
     bool is_explained = is_exchanging ? facts_has(facts, "straggler", driver->thread->process)
@@ -129,6 +136,9 @@ struct finding find_idle_gpu(const struct facts *facts, const struct driver *dri
         .evidence = describe(&gaps, &idle, exposed),
         .next_step = is_explained
                          ? "Another finding names the main cause. --by idle shows each gap's."
+                     : !is_exchanging && gaps.queued_ns > idle.time.ns / 2
+                         ? "That work waits for another stream or GPU, or for work that was not "
+                           "recorded. The trace shows what it follows."
                      : is_exchanging
                          ? "Look for a late rank with --by rank. Otherwise overlap the collectives "
                            "with computation, or send less: --by collective shows each."

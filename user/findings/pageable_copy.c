@@ -58,31 +58,20 @@ static struct copies find_worst(const struct tally *tally, const struct driver *
     return worst;
 }
 
-/* Only the time in which a GPU computed nothing can be saved. That includes the host's part of a
- * copy, in which the driver moves the data into pinned memory. */
-static uint64_t add_up_exposed(const struct tally *tally, const struct process *process)
-{
-    uint64_t ns = 0;
-
-    EACH_VALUE (const struct tally_row, row, tally->rows)
-        if (row->kind == TALLY_IDLE && row->idle.cause == IDLE_TRANSFER &&
-            row->idle.process == process)
-            ns += row->whole_ns;
-    return ns;
-}
-
 static bool is_at(const struct row *row, const void *line)
 {
     return line && row_source(row) == line;
 }
 
+/* Only the time in which a GPU computed nothing can be saved. That includes the host's part of a
+ * copy, in which the driver moves the data into pinned memory. */
 struct finding find_pageable_copy(const struct facts *facts, const struct driver *driver)
 {
     const struct process *process = driver->thread->process;
     struct stretch work = gpu_activity_coverage(facts->timeline->gpu_activity, process->pid).work;
     double part;
     struct copies worst = find_worst(facts->tally, driver, &part);
-    double exposed_ns = part * (double)add_up_exposed(facts->tally, process);
+    double exposed_ns = part * (double)facts_idle_ns(facts, process, IDLE_TRANSFER);
     struct match host;
 
     if (worst.count < LEAST_STEPS || worst.bytes < LEAST_BYTES * worst.count ||
@@ -94,10 +83,14 @@ struct finding find_pageable_copy(const struct facts *facts, const struct driver
         .title = "Copies of pageable memory",
         .evidence = g_strdup_printf(
             "Copies %s memory that is not pinned keep a GPU from computing for %.0f%% of the time. "
-            "The costliest%s%s have %s each, and take %s.",
+            "Most of that is%s%s, where a copy has %s and takes %s.",
             worst.is_to_host ? "to" : "from", 100 * MIN(share(exposed_ns, stretch_length(work)), 1),
-            AT(worst.line), BYTES(worst.bytes / worst.count), DURATION(worst.ns / worst.count)),
-        .next_step = advice_for(timeline_frontend(facts->timeline), "pageable_copy", NULL),
+            worst.line ? " at " : " in one place", worst.line ? worst.line->name : "",
+            BYTES(worst.bytes / worst.count), DURATION(worst.ns / worst.count)),
+        .next_step = worst.is_to_host
+                         ? "Reduce that data on the GPU first, copy it less often, or copy it into "
+                           "pinned memory."
+                         : advice_for(timeline_frontend(facts->timeline), "pageable_copy", NULL),
         .cost = estimate_exactly(exposed_ns),
         .source = worst.line};
 }

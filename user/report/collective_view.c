@@ -62,7 +62,7 @@ const struct view collective_view = {
     .headings = ">COUNT,>TOTAL,>NOT HIDDEN,>SIZE,>GB/S,COLLECTIVE,GROUP,LINE",
     .if_empty = "No collective was recorded (on a GPU, that takes --gpu).",
     .legend = "TOTAL includes waiting for other ranks, and so does GB/S. NOT HIDDEN is the part in "
-              "which the GPU computed nothing. SIZE is the mean.",
+              "which the GPU computed nothing. SIZE is the mean, of the calls that were seen.",
     .list = list_rows,
     .add_cells = add_cells,
     .add_fields = add_fields,
