@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "agent/metrics_text.h"
 #include "agent/step_meter.h"
 #include "base/clock.h"
 #include "base/text.h"

@@ -10,6 +10,7 @@
 
 #define MAX_METRIC_JOBS 100
 #define MAX_METRIC_MODULES 16
+#define METRICS_OTHER "(other)"
 #define BUCKET_COUNT 13
 
 struct histogram {
@@ -96,5 +97,11 @@ struct module_metrics *metrics_module(struct job_metrics *job, const char *label
 
 void histogram_add(struct histogram *histogram, uint64_t ns);
 
-/* The text format, with the jobs that the viewer may see. Free with g_free(). */
-char *metrics_render(struct metrics *metrics, const struct viewer *viewer);
+extern const double histogram_bounds[BUCKET_COUNT]; /* in seconds */
+
+void metrics_add_label(GString *labels, const char *name, const char *value);
+
+/* Visits each job that the viewer may see, with the sum of the parts that it may see. */
+typedef void job_visitor(void *context, const char *labels, const struct job_metrics *job);
+void metrics_visit(struct metrics *metrics, const struct viewer *viewer, job_visitor *visit,
+                   void *context);
