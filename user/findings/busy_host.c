@@ -41,12 +41,13 @@ struct finding find_busy_host(const struct facts *facts, const struct driver *dr
     struct match python = driver_match(driver, row_is_in_part, &(enum part){PART_PYTHON});
     struct match walking = driver_match(driver, walks_model, NULL);
     double launches = facts_count_launches(facts, driver, false);
-    struct match host = driver_match(driver, is_on_host, NULL);
+    double queued_ns = (double)facts_idle_ns(facts, driver->thread->process, IDLE_QUEUED);
+    struct match host;
 
     /* A faster host does not help work that it has launched already. With several GPUs, though, one
      * may only be waiting for another that the host holds up. */
-    if ((double)facts_idle_ns(facts, driver->thread->process, IDLE_QUEUED) > host.time.ns / 2 &&
-        driver->timeline->gpus->len <= facts->drivers->len)
+    if (queued_ns > 0 && driver->timeline->gpus->len <= facts->drivers->len &&
+        queued_ns > driver_match(driver, is_on_host, NULL).time.ns / 2)
         return NO_FINDING;
     if (!driver_claim(driver, is_on_host, NULL, HOST_SHARE, &host))
         return NO_FINDING;

@@ -79,8 +79,10 @@ static inline double match_percent(const struct match *match)
     return 100 * share(match->time.ns, match->whole_ns);
 }
 
+/* The time of its steps or, if it has none, its steady time. */
+struct stretch driver_stepping(const struct driver *driver);
+
 /* How much of its steps' time a GPU is busy or, if that was not measured, has work queued. */
-struct stretch driver_stepping(const struct driver *driver); /* or else steady */
 double driver_gpu_share(const struct driver *driver);
 
 /* The part of that in which a GPU was only in a collective. */

@@ -104,8 +104,23 @@ static char *describe(const struct gaps *gaps, const struct match *idle, double 
     return g_string_free(g_string_append(text, shown ? "." : ""), false);
 }
 
+static const char *remedy_for(bool is_exchanging, bool is_queued)
+{
+    if (is_exchanging)
+        return "Look for a late rank with --by rank. Otherwise overlap the collectives with "
+               "computation, or send less: --by collective shows each.";
+    if (is_queued)
+        return "That work waits for another stream or GPU, or for work that was not recorded. The "
+               "trace shows what it follows.";
+    return "Make that work cheaper, or do it while the GPU computes. If it is launching, give each "
+           "launch more to do. --by idle shows each gap.";
+}
+
 struct finding find_idle_gpu(const struct facts *facts, const struct driver *driver)
 {
+    if (!driver_has_gpu_times(driver) || driver_is_pool(driver))
+        return NO_FINDING;
+
     struct stretch stretch = driver_stepping(driver);
     struct match idle = account_match(driver, stretch, is_in_gap, driver);
     double exposed = driver_exposed_share(facts, driver);
@@ -114,8 +129,7 @@ struct finding find_idle_gpu(const struct facts *facts, const struct driver *dri
     g_autoptr(GPtrArray) places = g_ptr_array_new_with_free_func(g_free);
     struct gaps gaps = {.driver = driver, .by_key = by_key, .places = places};
 
-    if (!driver_has_gpu_times(driver) || driver_is_pool(driver) ||
-        (idle.whole_ns < LEAST_LENGTH &&
+    if ((idle.whole_ns < LEAST_LENGTH &&
          !(driver->series && driver->series->count >= LEAST_STEPS)) ||
         idle.time.min_ns + exposed_ns < LEAST_SHARE * idle.whole_ns)
         return NO_FINDING;
@@ -136,14 +150,7 @@ struct finding find_idle_gpu(const struct facts *facts, const struct driver *dri
         .evidence = describe(&gaps, &idle, exposed),
         .next_step = is_explained
                          ? "Another finding names the main cause. --by idle shows each gap's."
-                     : !is_exchanging && gaps.queued_ns > idle.time.ns / 2
-                         ? "That work waits for another stream or GPU, or for work that was not "
-                           "recorded. The trace shows what it follows."
-                     : is_exchanging
-                         ? "Look for a late rank with --by rank. Otherwise overlap the collectives "
-                           "with computation, or send less: --by collective shows each."
-                         : "Make that work cheaper, or do it while the GPU computes. If it is "
-                           "launching, give each launch more to do. --by idle shows each gap.",
+                         : remedy_for(is_exchanging, gaps.queued_ns > idle.time.ns / 2),
         .cost = is_explained ? (struct estimate){0} : cost,
         .source = places->len && !is_exchanging ? ((struct place *)places->pdata[0])->line : NULL};
 }
