@@ -1,13 +1,13 @@
 """jitscope and the job's own profiler share CUPTI: the real jax.profiler and torch.profiler."""
 
 import pytest
-from support.gpu import TORCH_RIG, channel_of, on_driver, on_rig, tell
-from support.processes import ROOT, notice_kinds, notices, report, rows, wait_until
+from support.gpu import TORCH_RIG, await_status, on_driver, on_rig, tell
+from support.processes import ROOT, notice_kinds, notices, report, rows
 
 pytestmark = pytest.mark.rig
 
 KERNEL_NS = 400_000
-STATUS_OFFSET, TRACING = 128, 1  # of struct helper_channel
+TRACING = 1  # the helper's status
 
 
 @pytest.fixture(params=["jax", "torch"])
@@ -15,14 +15,6 @@ def job(lab, request):
     command = lab.gpu_command("gpu_profilers.obeys", request.param)
     command[0] = TORCH_RIG if request.param == "torch" else command[0]
     return lab.start(command, on_rig(STANDIN_KERNELS="", STANDIN_KERNEL_US=KERNEL_NS / 1000))
-
-
-def await_tracing(job):
-    def is_tracing():
-        with open(wait_until(lambda: channel_of(job.pid)), "rb") as channel:
-            return channel.read(STATUS_OFFSET + 1)[-1] == TRACING
-
-    wait_until(is_tracing)
 
 
 def check_its_trace(job, kernels):
@@ -45,7 +37,7 @@ def test_it_starts_during_the_recording_and_again_after_it(lab, job):
     recording = lab.record("--gpu", "--exact", "-p", job.pid)
     kernels = tell(job, "steps")
     check_its_profiler(job)
-    await_tracing(job)
+    await_status(job, TRACING)
     kernels += tell(job, "steps")
     recording.stop()
     check_its_profiler(job)
@@ -72,7 +64,7 @@ def test_it_is_running_when_the_recording_starts(lab, job):
     seen = tell(job, "start", "steps")
     recording = lab.record("--gpu", "--no-export", "-p", job.pid)
     check_its_trace(job, seen + tell(job, "steps"))
-    await_tracing(job)
+    await_status(job, TRACING)
     kernels = tell(job, "steps")
     recording.stop()
     check_ours(recording.folder, kernels)
@@ -100,7 +92,7 @@ def test_under_the_agent(lab, job):
     agent = lab.agent("--gpu", "-p", job.pid)
     kernels = 0
     for _ in range(2):
-        await_tracing(job)
+        await_status(job, TRACING)
         kernels += tell(job, "steps")
         check_its_profiler(job)
     agent.stop()
@@ -118,7 +110,7 @@ def test_a_tool_gets_back_all_that_it_leaves_between_its_traces(lab, cuda, first
     tell(job, "steps", *first_calls)
     for _ in range(2):
         assert tell(job, "enable", "steps", "stop") == {"kernels": 4}
-        await_tracing(job)
+        await_status(job, TRACING)
         tell(job, "steps")
     recording.stop()
     assert report(recording.folder, "kernel")["quality"]["gpu_records"] == 12
@@ -133,7 +125,7 @@ def test_kineto_is_left_alone_where_cupti_cannot_say_that_it_has_finished(lab, t
     tell(job, "register", "enable", "steps")
     recording = lab.record("--gpu", "--no-export", "-p", job.pid)
     assert tell(job, "steps", "stop") == {"kernels": 8}
-    await_tracing(job)
+    await_status(job, TRACING)
     tell(job, "steps")
     recording.stop()
     assert "torch.profiler has run" in notices(recording.folder)

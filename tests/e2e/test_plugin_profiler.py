@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.gpu import DURATIONS, NO_GRAPHS, channel_of, on_rig, tell
+from support.gpu import DURATIONS, NO_GRAPHS, await_status, on_rig, tell
 from support.processes import JOBS, jitscope, notice_kinds, notices, report, rows, wait_until
 
 pytestmark = pytest.mark.rig
@@ -15,16 +15,8 @@ pytestmark = pytest.mark.rig
 PLUGIN = "--gpu", "--plugin-profiler"
 STEPS = 20
 KERNEL_NS = 400_000
-STATUS_OFFSET, TRACING = 128, 11  # of struct helper_channel
+TRACING = 11  # the helper's status
 MISLEADING = {"no_cuda", "no_gpu_time", "unknown_back_end", "cupti_cost", "lost_gpu_records"}
-
-
-def await_tracing(job):
-    def is_tracing():
-        with open(wait_until(lambda: channel_of(job.pid)), "rb") as channel:
-            return channel.read(STATUS_OFFSET + 1)[-1] == TRACING
-
-    wait_until(is_tracing)
 
 
 def device_rows(folder, view):
@@ -146,7 +138,7 @@ def test_the_jobs_profiler_starts_during_the_recording(lab, job):
     seen = tell(job, "start", "steps")
     time.sleep(0.5)
     check_its_trace(job, seen)
-    await_tracing(job)
+    await_status(job, TRACING)
     kernels += tell(job, "steps")
     recording.stop()
     check_its_trace(job, tell(job, "start", "steps"))
@@ -160,7 +152,7 @@ def test_the_jobs_profiler_is_running_when_the_recording_starts(lab, job):
     seen = tell(job, "start", "steps")
     recording = lab.record(*PLUGIN, "--no-export", "-p", job.pid)
     check_its_trace(job, seen + tell(job, "steps"))
-    await_tracing(job)
+    await_status(job, TRACING)
     kernels = tell(job, "steps")
     recording.stop()
     check_ours(recording.folder, kernels)
@@ -190,7 +182,7 @@ def test_under_the_agent(lab, job):
     agent = lab.agent(*PLUGIN, "-p", job.pid)
     kernels = 0
     for _ in range(2):
-        await_tracing(job)
+        await_status(job, TRACING)
         kernels += tell(job, "steps")
         check_its_trace(job, tell(job, "start", "steps"))
     agent.stop()
@@ -224,7 +216,7 @@ def test_its_profiler_runs_only_while_the_plugin_has_a_client(lab, tmp_path):
     recording = lab.record("--gpu", "--no-export", "-p", job.pid)
     for _ in range(2):
         tell(job, "create")
-        await_tracing(job)
+        await_status(job, TRACING)
         after = tell(job, "destroy")
         time.sleep(0.3)
         assert after["profilers"] == 0 and tell(job, "look") == after

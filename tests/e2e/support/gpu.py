@@ -3,11 +3,12 @@
 import os
 from pathlib import Path
 
-from support.processes import ROOT
+from support.processes import ROOT, wait_until
 
 RIG = ROOT / "build/standin-gpu"
 TORCH_RIG = ROOT / "build/standin-torch"
 PRODUCT = "cutlass::Kernel<…>"
+STATUS_OFFSET = 128  # of struct helper_channel
 NO_GRAPHS = "--xla_gpu_enable_command_buffer="
 
 # How long each scope of gpu.model takes. The twins are identical, so they share one kernel.
@@ -49,3 +50,11 @@ def channel_of(pid):
     """The path of the memory that a job's helper shares with jitscope, or None."""
     links = Path(f"/proc/{pid}/fd").iterdir()
     return next((link for link in links if "jitscope-channel" in os.readlink(link)), None)
+
+
+def await_status(job, status):
+    def has_it():
+        with open(wait_until(lambda: channel_of(job.pid)), "rb") as channel:
+            return channel.read(STATUS_OFFSET + 1)[-1] == status
+
+    wait_until(has_it)
